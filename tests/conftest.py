@@ -1,0 +1,53 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from edgeclf.cli.main import main
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+def missing(what):
+    """Skip on a developer's machine; in CI nothing may be missing."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real data sets and models, which are not part of the repository."""
+    folder = ROOT.parent / "shared"
+    return folder if (folder / "models").is_dir() else missing(folder)
+
+
+@pytest.fixture(scope="session")
+def tool():
+    """The path of a system program."""
+    search = os.environ["PATH"] + os.pathsep + "/usr/sbin"
+    return lambda name: shutil.which(name, path=search) or missing(name)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run edgeclf in an empty folder, and check its exit code."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0):
+        result = CliRunner().invoke(main, [str(argument) for argument in arguments])
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,1 @@
+"""Prune, quantize, verify and benchmark image classifiers for edge devices."""

@@ -1,0 +1,69 @@
+"""The bundle: exported models, their float baseline, and the manifest that describes them."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from edgeclf.errors import InputError
+from edgeclf.folders import the_only
+from edgeclf.records import Record, read_record
+
+EXPORTED = Path("exported")
+MANIFEST = "manifest.json"
+
+
+class Manifest(Record):
+    """File names follow from `precision`, so a manifest cannot point outside its bundle.
+
+    `sha256` is keyed by file name. `gate` is the verdict at export, for the record only.
+    """
+
+    precision: Literal["int8", "float"]
+    outputs: Literal["probabilities", "logits"] = "probabilities"
+    quantization: str | None = None
+    versions: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    sha256: dict[str, str] = {}  # noqa: RUF012
+    gate: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @property
+    def tflite(self) -> Path:
+        return self.folder / f"model.{self.manifest.precision}.tflite"
+
+    @property
+    def onnx(self) -> Path:
+        return self.folder / f"model.{self.manifest.precision}.onnx"
+
+    @property
+    def baseline(self) -> Path:
+        return self.folder / "baseline.tflite"
+
+    @property
+    def labels_file(self) -> Path:
+        return self.folder / "labels.txt"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Every file that the manifest holds a hash of."""
+        return self.tflite, self.onnx, self.baseline, self.labels_file
+
+
+def open_bundle(folder: Path | str | None = None) -> Bundle:
+    """Open a bundle by its folder or its name; with neither, the only one in `exported/`."""
+    if folder is None:
+        folder = the_only(EXPORTED, MANIFEST, "bundle", "`edgeclf run` or `edgeclf export`")
+    for path in (Path(folder), EXPORTED / folder):
+        if (path / MANIFEST).is_file():
+            return Bundle(path, read_record(Manifest, path / MANIFEST))
+    raise InputError(f"{folder} is not a bundle: expected a folder that holds {MANIFEST}.")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

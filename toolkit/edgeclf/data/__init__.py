@@ -1,0 +1,1 @@
+"""Labelled images: readers, splits, built-in sets, and the one definition of preprocessing."""

@@ -1,0 +1,18 @@
+"""The errors that a user can act on."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class InputError(Exception):
+    """Bad usage or input. The message names the file or value, what was expected, and the fix."""
+
+
+def describe(error: "ValidationError") -> str:
+    """One line that names each offending key."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'the file'}: {problem['msg']}"
+        for problem in error.errors()[:3]
+    )

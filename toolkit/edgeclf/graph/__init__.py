@@ -1,0 +1,1 @@
+"""A network as plain layers and NumPy weights."""

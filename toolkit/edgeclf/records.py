@@ -1,0 +1,75 @@
+"""The account of how a model was made, which runs and bundles both store."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from edgeclf.contract import InputContract, SplitPlan, Value
+from edgeclf.errors import InputError, describe
+
+FORMAT_VERSION = 1
+
+
+class DataRecord(Value):
+    """`source` is a built-in name, or a path relative to the folder that holds this record."""
+
+    source: str
+    plan: SplitPlan
+    fingerprints: dict[str, str]
+    images: dict[str, int]
+
+
+class Epoch(Value):
+    loss: float
+    accuracy: float
+    val_loss: float
+    val_accuracy: float
+
+
+class PruningStep(Value):
+    """One network that pruning tried. Accuracy is on validation images, as a share."""
+
+    widths: tuple[int, ...]
+    int8_bytes: int
+    macs: int
+    val_accuracy: float
+    holds: bool
+    chosen: bool = False
+
+
+class Record(Value):
+    written_by: Literal["edgeclf"] = "edgeclf"
+    format_version: int = FORMAT_VERSION
+    name: str
+    labels: tuple[str, ...]
+    input: InputContract
+    data: DataRecord
+    seed: int
+    recipe: dict[str, Any] | None = None
+    history: tuple[Epoch, ...] = ()
+    pruning: tuple[PruningStep, ...] = ()
+
+
+R = TypeVar("R", bound=Record)
+
+
+def read_record(kind: type[R], path: Path) -> R:
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format_version") if isinstance(fields, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this edgeclf reads up to "
+                f"{FORMAT_VERSION}: upgrade edgeclf."
+            )
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged: {describe(error)}") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+
+
+def write_record(record: Record, path: Path) -> None:
+    path.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
