@@ -1,0 +1,73 @@
+"""What a reader finds in a data set's files, before it is resized, labelled and split."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeclf.errors import InputError
+
+MAX_BYTES = 8 * 2**30
+"""The most that one array, one unpacked archive or one split's pixels may take."""
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trn"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing", "tst", "t10k"), "test"),
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """One split as stored: a class name an image, and image files or a function that reads them.
+
+    `origin` names the images in messages.
+    """
+
+    origin: str
+    labels: NDArray[np.str_]
+    images: tuple[str, ...] | Callable[[], NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """`parts` is keyed by `train`, `val` and `test`; data with no splits is all `train`.
+
+    `names` are the class names that go with the labels 0, 1, 2…, if the data has any.
+    """
+
+    parts: dict[str, Part]
+    names: tuple[str, ...] | None = None
+    white: int = 255
+
+
+@contextmanager
+def reading(path: Path | str, kind: str) -> Iterator[None]:
+    """Name the file in whatever a decoder raises: on damaged input that can be any exception."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0][:120]
+        raise InputError(f"{path} cannot be read as {kind}: {reason or repr(error)}") from error
+
+
+def check_size(origin: Path | str, *factors: int) -> None:
+    """Refuse before `factors` multiplied, in bytes, are allocated or written."""
+    if (size := math.prod(factors)) > MAX_BYTES:
+        raise InputError(
+            f"{origin} would take {size / 2**30:,.1f} GiB, and the limit is "
+            f"{MAX_BYTES // 2**30} GiB: use fewer images, or a smaller --size."
+        )
+
+
+def some(names: list[str], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
