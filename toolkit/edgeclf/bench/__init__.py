@@ -1,0 +1,1 @@
+"""Size, latency and memory: here, over SSH, and in the emulator."""
