@@ -1,0 +1,1 @@
+"""Predictions in SQL: SQLite, MySQL, MariaDB or SingleStore."""
