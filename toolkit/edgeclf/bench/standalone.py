@@ -48,6 +48,13 @@ class Failure(Exception):
         self.file = file
 
 
+def batch_of_one(sizes: list[int]) -> tuple[int, ...]:
+    """A size below 1 is free. Only the batch may be: latency depends on the others."""
+    if min(sizes[1:], default=1) < 1:
+        raise ValueError("its input has no fixed size; export it at the size you will use")
+    return tuple(max(size, 1) for size in sizes)
+
+
 class LiteRT:
     title, package = "LiteRT", "ai-edge-litert"
     modules: tuple[str, ...] = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
@@ -63,9 +70,15 @@ class LiteRT:
         self.interpreter = library(LiteRT).Interpreter(**source, num_threads=threads)
         self.interpreter.allocate_tensors()
         self.details = self.interpreter.get_input_details()
-        self.inputs = [(tuple(each["shape"]), np.dtype(each["dtype"])) for each in self.details]
+        self.inputs = [(self.shape(each), np.dtype(each["dtype"])) for each in self.details]
         # invoke() wraps this in Python that looks for views of the tensors; none are taken here.
         self.call = self.interpreter._interpreter.Invoke
+
+    @staticmethod
+    def shape(details: dict[str, Any]) -> tuple[int, ...]:
+        """The converter stores a free size as 1."""
+        free = details["shape"] * details["shape_signature"] == -1
+        return batch_of_one(np.where(free, 0, details["shape"]).tolist())
 
     def run(self, arrays: list[Any]) -> Any:
         """The first output, as real numbers. Afterwards `call` repeats this inference."""
@@ -88,12 +101,13 @@ class OnnxRuntime:
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.x64quantprecision", "1")  # As the gate runs it.
         self.session = ort.InferenceSession(
             model, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
         self.inputs = [
             (
-                tuple(size if isinstance(size, int) and size > 0 else 1 for size in each.shape),
+                batch_of_one([size if isinstance(size, int) else 0 for size in each.shape]),
                 np.dtype("float32" if each.type == "tensor(float)" else each.type[7:-1]),
             )
             for each in self.session.get_inputs()
@@ -182,7 +196,7 @@ def interleave(
     An empty model of each runtime takes turns too. Its median is the cost of the clock, Python and
     entering the runtime, and is subtracted.
     """
-    empties = {kind: ready(kind, kind.empty, 1) for kind in dict.fromkeys(map(type, models))}
+    empties = {type(model): ready(type(model), model.empty, 1) for model in models}
     turns: dict[Any, list[Any]] = {model: [] for model in (*models, *empties.values())}
     for model in models:
         time_calls(model.call, WARM_UP_SECONDS)

@@ -49,6 +49,6 @@ def timings(listings: Sequence[Listing], events: Sequence[Event], where: str) ->
         if "median_us" in event:
             content = b"".join(file.read_bytes() for file in listing.files)
             known = {"file": listing.files[0], "macs": listing.macs, "bytes": len(content)}
-            values = event | known | {"gzip_bytes": len(gzip.compress(content))}
+            values: Event = event | known | {"gzip_bytes": len(gzip.compress(content))}
             found.append(Timing(**{name: values[name] for name in names}))
     return tuple(found)

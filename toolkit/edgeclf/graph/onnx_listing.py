@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from edgeclf.errors import InputError
-from edgeclf.graph.flatbuffer import MALFORMED
-from edgeclf.graph.listing import Listing, Operator, Tensor
-from edgeclf.graph.precision import Precision, operator_precision
+from edgeclf.graph.listing import Listing, Operator, Tensor, arithmetic
+from edgeclf.graph.precision import Precision
 
+_MALFORMED = (
+    *(DecodeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError),
+    *(ArithmeticError, LookupError, RuntimeError, TypeError, ValueError),
+)
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 _MOVES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Cast", "Shape"}
 # Where the operators that multiply keep their second factor.
@@ -40,7 +43,7 @@ def list_onnx(file: Path) -> Listing:
         if not model.graph.output or not model.opset_import:
             raise ValueError("no graph")
         return _Reader(model).listing(file)
-    except (DecodeError, onnx.shape_inference.InferenceError, RuntimeError, *MALFORMED) as error:
+    except _MALFORMED as error:
         raise InputError(f"{file} is not an ONNX model, or is truncated or damaged.") from error
 
 
@@ -60,6 +63,9 @@ class _Reader:
                 self.users[name].append(node)
         # Float names that stand for integers: DequantizeLinear's outputs, QuantizeLinear's inputs.
         self.integers: dict[str, Tensor] = {}
+        for node in graph.node:
+            if node.op_type in (_QUANTIZE, _DEQUANTIZE):
+                self.add_scales(node)
 
     def listing(self, file: Path) -> Listing:
         operators = [op for op in map(self.operator, self.graph.node) if op]
@@ -70,6 +76,8 @@ class _Reader:
             if entry.key == "location"
         }
         for name in weights:
+            if not (file.parent / name).is_file():
+                raise InputError(f"{file} keeps weights in {name!r}, which is missing.")
             if not (file.parent / name).resolve().is_relative_to(file.parent.resolve()):
                 raise InputError(f"{file} keeps weights outside its own folder, in {name!r}.")
         return Listing(
@@ -83,64 +91,55 @@ class _Reader:
     def tensor(self, name: str) -> Tensor:
         return self.tensors.setdefault(name, Tensor(name, None, "unknown"))
 
-    def quantized(self, name: str, node: onnx.NodeProto) -> Tensor:
-        """The integer side of a QuantizeLinear or DequantizeLinear, with that node's scales."""
+    def operand(self, name: str) -> Tensor:
+        return self.integers.get(name) or self.tensor(name)
+
+    def add_scales(self, node: onnx.NodeProto) -> None:
+        """Give the integer side of a QuantizeLinear or DequantizeLinear that node's scales."""
+        name = node.output[0] if node.op_type == _QUANTIZE else node.input[0]
         scales, zero_points = (self.values(operand) for operand in (*node.input, "")[1:3])
-        if not self.tensor(name).scales:
-            zero_point = int((*zero_points, 0)[0])
-            self.tensors[name] = replace(self.tensor(name), scales=scales, zero_point=zero_point)
-        return self.tensors[name]
+        zero_point = int((*zero_points, 0)[0])
+        tensor, source = self.tensor(name), self.tensor(node.input[0])
+        if node.op_type == _QUANTIZE and source.constant:
+            tensor = replace(tensor, constant=True, stored_bytes=source.stored_bytes)
+        self.tensors[name] = replace(tensor, scales=scales, zero_point=zero_point)
 
     def values(self, name: str) -> tuple[float, ...]:
-        if name not in self.stored or self.stored[name].external_data:
+        stored = self.stored.get(name)
+        if stored is None or stored.data_location == stored.EXTERNAL:
             return ()
-        return tuple(onnx.numpy_helper.to_array(self.stored[name]).ravel().tolist())
+        return tuple(map(float, onnx.numpy_helper.to_array(stored).flat))
 
     def operator(self, node: onnx.NodeProto) -> Operator | None:
-        op, first = node.op_type, node.output[0]
-        if op == "Constant" or (op == _QUANTIZE and node.input[0] in self.integers):
-            if op == _QUANTIZE:
-                self.tensors[first] = self.integers[node.input[0]]
+        """None for a node that is part of another operator, or only prepares weights."""
+        op, first = str(node.op_type), node.output[0]
+        inputs = tuple(self.operand(name) for name in node.input if name)
+        if op == "Constant":
             return None
-        if op == _DEQUANTIZE:
-            self.integers[first] = self.quantized(node.input[0], node)
-            if self.users[first]:
-                return None
-            return Operator(op, (self.integers[first],), (self.tensor(first),), 0, None)
-        if op == _QUANTIZE:
-            source = self.tensor(node.input[0])
-            return Operator(op, (source,), (self.quantized(first, node),), 0, None)
-        inputs = tuple(self.integers.get(name) or self.tensor(name) for name in node.input if name)
-        activations = [tensor for tensor in inputs if not tensor.constant]
-        if any(tensor.scales for tensor in activations):
+        if op in (_QUANTIZE, _DEQUANTIZE):
+            result = self.tensor(first)
+            if op == _DEQUANTIZE:
+                self.integers[first] = inputs[0]
+            inner = self.users[first] if op == _DEQUANTIZE else result.constant or result in inputs
+            return None if inner else Operator(op, inputs[:1], (result,), 0, None)
+        if op in _MOVES and inputs[0].constant and op != "Shape":
+            self.integers[first] = replace(inputs[0], shape=self.tensor(first).shape)
+            return None
+        if any(tensor.scales and not tensor.constant for tensor in inputs):
             self.fuse_output(node)
-        outputs = tuple(self.integers.get(n) or self.tensor(n) for n in node.output if n)
-        macs = self.macs(node)
-        return Operator(op, inputs, outputs, macs, self.precision(node, inputs, outputs))
+        outputs = tuple(self.operand(name) for name in node.output if name)
+        return Operator(op, inputs, outputs, self.macs(node), _precision(op, inputs, outputs))
 
     def fuse_output(self, node: onnx.NodeProto) -> None:
-        """Take the output as integers, if it goes only to QuantizeLinear, perhaps through ReLU."""
-        users = self.users[node.output[0]]
+        """Take the output as integers if it goes only to QuantizeLinear, perhaps through a ReLU."""
+        name, source = node.output[0], self.integers.get(node.input[0])
+        users = self.users[name]
         if [user.op_type for user in users] in (["Relu"], ["Clip"]):
             users = self.users[users[0].output[0]]
         if users and all(user.op_type == _QUANTIZE for user in users):
-            self.integers[node.output[0]] = self.quantized(users[0].output[0], users[0])
-        elif node.op_type in _MOVES - {"Cast", "Shape"}:
-            source = self.integers.get(node.input[0])
-            if source:
-                shape = self.tensor(node.output[0]).shape
-                self.integers[node.output[0]] = replace(source, name=node.output[0], shape=shape)
-
-    def precision(
-        self, node: onnx.NodeProto, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]
-    ) -> Precision | None:
-        if node.op_type in _MOVES:
-            return None
-        if node.op_type.startswith("QLinear") or node.op_type == "QGemm":
-            return "integer-only"  # Their float operands are scales.
-        weights = max((t for t in inputs if t.constant), key=lambda t: t.size, default=None)
-        types = [tensor.dtype for tensor in (*inputs, *outputs) if not tensor.constant]
-        return operator_precision(node.op_type, types, weights.dtype if weights else None)
+            self.integers[name] = self.tensor(users[0].output[0])
+        elif source and self.users[name] and node.op_type in _MOVES - {"Cast", "Shape"}:
+            self.integers[name] = replace(source, shape=self.tensor(name).shape, free_axes=())
 
     def macs(self, node: onnx.NodeProto) -> int:
         op, output = node.op_type, self.tensor(node.output[0])
@@ -156,13 +155,23 @@ class _Reader:
         return 0
 
 
+def _precision(
+    op: str, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]
+) -> Precision | None:
+    if op in _MOVES:
+        return None
+    if op.startswith("QLinear") or op == "QGemm":
+        return "integer-only"  # Their float operands are scales.
+    return arithmetic(op, inputs, outputs)
+
+
 def _inferred(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """Every tensor's type and shape, with the inputs' free axes taken as 1."""
+    """Every tensor's type and shape, with a free batch taken as 1."""
     fixed = onnx.ModelProto()
     fixed.CopyFrom(model)
     del fixed.graph.value_info[:]
     for value in fixed.graph.input:
-        for dim in value.type.tensor_type.shape.dim:
+        for dim in value.type.tensor_type.shape.dim[:1]:
             dim.dim_value = max(dim.dim_value, 1)
     for node in fixed.graph.node:
         if node.op_type in (_QUANTIZE, _DEQUANTIZE):

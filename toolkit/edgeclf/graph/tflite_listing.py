@@ -1,14 +1,14 @@
 """Any TFLite file as a Listing."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from edgeclf.errors import InputError
 from edgeclf.graph.flatbuffer import MALFORMED, dtype_name, operator_name, unpack
-from edgeclf.graph.listing import Listing, Operator, Tensor
+from edgeclf.graph.listing import Listing, Operator, Tensor, arithmetic
 from edgeclf.graph.model import CONV, DENSE, DEPTHWISE
-from edgeclf.graph.precision import operator_precision
 
 
 def list_tflite(file: Path) -> Listing:
@@ -44,13 +44,10 @@ def _tensors(model: Any, subgraph: Any) -> list[Tensor]:
     for tensor in subgraph.tensors or ():
         buffer, quantization = model.buffers[tensor.buffer], tensor.quantization
         stored = buffer.size if buffer.data is None else len(buffer.data)
-        shape = _numbers(tensor.shape)
-        if len(shape) > 16 or min(shape, default=0) < 0:
-            raise ValueError("impossible shape")
         tensors.append(
             Tensor(
                 (tensor.name or b"").decode(errors="replace"),
-                shape,
+                _numbers(tensor.shape),
                 dtype_name(tensor),
                 tuple(axis for axis, n in enumerate(_numbers(tensor.shapeSignature)) if n < 0),
                 constant=stored > 0,
@@ -69,10 +66,9 @@ def _operators(model: Any, subgraph: Any, tensors: list[Tensor]) -> Iterator[Ope
     for operator in subgraph.operators or ():
         op = operator_name(model, operator)
         inputs, outputs = _pick(tensors, operator.inputs), _pick(tensors, operator.outputs)
-        weights = max((t for t in inputs if t.constant), key=lambda t: t.size, default=None)
-        types = [tensor.dtype for tensor in (*inputs, *outputs) if not tensor.constant]
-        kind = operator_precision(op, types, weights.dtype if weights else None)
-        yield Operator(op, inputs, outputs, _macs(op, inputs, outputs), kind)
+        yield Operator(
+            op, inputs, outputs, _macs(op, inputs, outputs), arithmetic(op, inputs, outputs)
+        )
 
 
 def _macs(op: str, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> int:
@@ -84,7 +80,7 @@ def _macs(op: str, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> i
     if op == "BATCH_MATMUL":
         # (rows × depth) (depth × columns) / (rows × columns), whichever operand is transposed.
         left, right, product = (_matrix(tensor) for tensor in (*inputs, *outputs))
-        return outputs[0].size * round((left * right / max(product, 1)) ** 0.5)
+        return outputs[0].size * math.isqrt(left * right // max(product, 1))
     return 0
 
 
