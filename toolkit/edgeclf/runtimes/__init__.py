@@ -1,0 +1,1 @@
+"""Runners: images in, scores out."""

@@ -1,0 +1,1 @@
+"""The gate: exported models against their float baseline."""
