@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from edgeclf.data.dataset import Images
 from edgeclf.errors import InputError
 
-_RANGES = ((0, 1), (0, 255), (-1, 1))
 _CHANNELS = (1, 3, 4)
 
 
@@ -44,7 +43,7 @@ def _unflatten(rows: NDArray[Any], origin: str, shape: tuple[int, ...] | None) -
             return planar if _roughness(planar) < 0.8 * _roughness(mixed) else mixed
     raise InputError(
         f"{origin} has rows of {length:,} values, which make no square image; "
-        "give the height and width with --size."
+        "save them shaped (count, height, width) in an NPZ file."
     )
 
 
@@ -53,23 +52,21 @@ def _roughness(images: Images) -> float:
     return float(sum(np.abs(np.diff(sample, axis=axis)).sum() for axis in (1, 2, 3)))
 
 
-def to_one_type(arrays: dict[str, NDArray[Any]]) -> dict[str, Images]:
-    """All uint8 if they are 8-bit pixels, even divided down to 0..1 or -1..1; else all float32.
-
-    The keys name the arrays in messages.
-    """
-    wide = {origin: array for origin, array in arrays.items() if array.dtype != np.uint8}
-    for low, high in _RANGES:
-        if (low, high) == (0, 1) and any(array.dtype.kind in "iu" for array in wide.values()):
-            continue
-        pixels = {}
-        for origin, array in wide.items():
-            if (whole := _as_pixels(array, low, high)) is None:
-                break
-            pixels[origin] = whole
-        else:
-            return arrays | pixels
-    return {origin: _as_floats(array, origin) for origin, array in arrays.items()}
+def to_one_type(splits: dict[str, NDArray[Any]], origins: dict[str, str]) -> dict[str, Images]:
+    """All uint8 if they are 8-bit pixels, even divided down to 0..1 or -1..1; else all float32."""
+    wide = {split: array for split, array in splits.items() if array.dtype != np.uint8}
+    integers = any(array.dtype.kind in "iu" for array in wide.values())
+    for low, high in ((0, 255),) if integers else ((0, 1), (0, 255), (-1, 1)):
+        pixels = {split: _as_pixels(array, low, high) for split, array in wide.items()}
+        whole = {split: array for split, array in pixels.items() if array is not None}
+        if len(whole) == len(wide):
+            return splits | whole
+    if len(wide) < len(splits):
+        raise InputError(
+            f"{origins[next(iter(wide))]} is not 8-bit pixels, as another split is; "
+            "store every split on the same scale."
+        )
+    return {split: as_floats(array, origins[split]) for split, array in splits.items()}
 
 
 def _as_pixels(array: NDArray[Any], low: int, high: int) -> Images | None:
@@ -85,7 +82,7 @@ def _as_pixels(array: NDArray[Any], low: int, high: int) -> Images | None:
     return pixels
 
 
-def _as_floats(array: NDArray[Any], origin: str) -> Images:
+def as_floats(array: NDArray[Any], origin: str) -> Images:
     with np.errstate(over="ignore"):
         floats = array.astype(np.float32, copy=False)
     bad = np.flatnonzero(~np.isfinite(floats).all(axis=(1, 2, 3)))

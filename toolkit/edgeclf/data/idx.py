@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeclf.data.labels import as_names
-from edgeclf.data.source import SPLIT_NAMES, Part, Source, check_size, reading
+from edgeclf.data.source import SPLIT_NAMES, Part, Source, check_unpacked, reading
 from edgeclf.errors import InputError
 
 IDX_NAME = re.compile(r"(?:.*[-_])?(\w+?)[-_](images|labels)[-._]idx\d-\w+(?:\.gz)?", re.IGNORECASE)
@@ -53,8 +53,8 @@ def _read(path: Path) -> NDArray[Any]:
         if zero or code not in _TYPES or not 1 <= rank <= 4:
             raise ValueError("it has no IDX header")
         shape, dtype = struct.unpack(f">{rank}I", file.read(4 * rank)), np.dtype(_TYPES[code])
-        check_size(path, *shape, dtype.itemsize)
         size = math.prod(shape) * dtype.itemsize
+        check_unpacked(path, size)
         # In pieces, so that memory follows what the file holds and not what its header claims.
         data = bytearray()
         while len(data) <= size and (piece := file.read(2**20)):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeclf.data.source import Source, reading, some
+from edgeclf.data.source import MAX_IMAGES, Source, reading, some
 from edgeclf.errors import InputError
 
 MAX_CLASSES = 5000
@@ -34,6 +34,8 @@ def checked_names(names: Iterable[str], origin: Path | str) -> tuple[str, ...]:
 
 def as_names(labels: NDArray[Any], origin: str) -> NDArray[np.str_]:
     """Stored labels as text. They may be names, whole numbers, a column of either, or one-hot."""
+    if labels.ndim and not 0 < len(labels) <= MAX_IMAGES:
+        raise InputError(f"{origin} has {len(labels):,} labels; expected 1 to {MAX_IMAGES:,}.")
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and labels.dtype.kind in "biuf":
@@ -89,7 +91,7 @@ def class_indices(
 
 
 def _by_name(found: list[str], classes: Sequence[str]) -> list[int | None]:
-    """Exact matches first. Then case and separators may differ: no folder is named `T-shirt/top`."""
+    """Exact matches first. Then case and separators may differ, as no folder's name holds `/`."""
     exact = {_clean(name): place for place, name in enumerate(classes)}
     uses = Counter(map(_loose, classes))
     loose = {_loose(name): place for name, place in exact.items() if uses[_loose(name)] == 1}

@@ -1,27 +1,21 @@
 """Load labelled images of any format as training, validation and test splits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeclf.contract import SplitPlan
-from edgeclf.data.arrays import as_images, to_one_type
 from edgeclf.data.dataset import Dataset, Split
-from edgeclf.data.formats import locate, open_source
-from edgeclf.data.labels import class_indices, own_classes
-from edgeclf.data.preprocess import fit
-from edgeclf.data.splits import Keys, Mask, held_for_test, held_for_validation, image_keys
+from edgeclf.data.pools import Pools, read_pools
+from edgeclf.data.source import some
+from edgeclf.data.splits import held_for_test, held_for_validation, image_keys
+from edgeclf.errors import InputError
+from edgeclf.progress import say
 
-
-@dataclass(frozen=True)
-class _Pool:
-    split: Split
-    keys: Keys
-
-    def where(self, mask: Mask) -> "_Pool":
-        return _Pool(self.split.take(np.flatnonzero(mask)), self.keys[mask])
+_Rows = dict[str, tuple[str, NDArray[np.intp]]]
+"""For each split, the pool that it comes from and its rows there."""
 
 
 def load_dataset(
@@ -33,35 +27,93 @@ def load_dataset(
     plan: SplitPlan = SplitPlan(),  # noqa: B008 (frozen)
     test_only: bool = False,
 ) -> Dataset:
-    name = locate(source)
-    found = open_source(name)
-    classes = tuple(classes or own_classes(found, name))
-    own = "test" in found.parts
-    parts = {"test": found.parts["test"]} if own and test_only else found.parts
-    arrays = to_one_type(
-        {s: as_images(p.images(), p.origin, shape or size) for s, p in parts.items()}
-    )
-    pools = {
-        s: _Pool(
-            Split(
-                fit(arrays[s], shape[:2] if shape else size, shape and shape[2], p.origin),
-                class_indices(p.labels, found.names, classes, p.origin),
-            ),
-            image_keys(arrays[s]),
+    """Read `source`, a path or a built-in name, and make the splits that it lacks by `plan`.
+
+    `shape` (height, width, channels) fits the images to a model; `size` (height, width) keeps the
+    data's channels. `classes` is the model's order, matched by name; for data that has only
+    numbers, they name 0, 1, 2… `test_only` gives the same test split, and leaves the others empty.
+    """
+    pools = read_pools(source, shape, size, classes, test_only)
+    if test_only:
+        return _with_test(pools, pools.dataset(planned_test(pools, plan)))
+    return divide(pools, plan)
+
+
+def load_test_images(
+    source: str | Path,
+    *,
+    shape: tuple[int, int, int] | None = None,
+    classes: Sequence[str] | None = None,
+) -> Dataset:
+    """Images to judge a finished model by: the data's test split, or all of it if it has none."""
+    pools = read_pools(source, shape, None, classes, test_only=True)
+    return pools.dataset(pools.for_testing)
+
+
+def planned_test(pools: Pools, plan: SplitPlan) -> Split:
+    """The test split that `divide` would make."""
+    pool, rows = _assign(pools, plan if plan.validation == "test" else None)["test"]
+    return _take(pools.splits[pool], rows)
+
+
+def divide(pools: Pools, plan: SplitPlan) -> Dataset:
+    """Make the missing splits. Training and validation lose their copies of test images."""
+    if "train" not in pools.splits:
+        raise InputError(
+            f"{pools.source} has only test images, and training or calibration needs others. "
+            "Add a train split, or store the images unsplit to have them divided."
         )
-        for s, p in parts.items()
-    }
-    if not own:
-        held = held_for_test(pools["train"].keys, pools["train"].split.labels)
-        pools |= {"test": pools["train"].where(held), "train": pools["train"].where(~held)}
-        plan = SplitPlan() if plan.validation == "test" else plan
-    giver = "test" if plan.validation == "test" else "train"
-    if "val" not in found.parts and giver in pools:
-        held = held_for_validation(pools[giver].keys, pools[giver].split.labels, plan)
-        pools |= {"val": pools[giver].where(held), giver: pools[giver].where(~held)}
-    test = pools["test"].split
-    empty = test.take(np.arange(0))
-    train, val = (
-        pools[s].split if s in pools and not test_only else empty for s in ("train", "val")
-    )
-    return Dataset(name, classes, train, val, test, found.white, own)
+    rows = _assign(pools, plan)
+    seen = {pool: image_keys(split.images) for pool, split in pools.splits.items()}
+    test_pool, test_rows = rows["test"]
+    copies = []
+    for split in ("train", "val"):
+        pool, chosen = rows[split]
+        copied = np.isin(seen[pool][chosen], seen[test_pool][test_rows])
+        if split == "train" and copied.all():
+            raise InputError(
+                f"Every training image in {pools.source} is a duplicate of a test image; "
+                "accuracy can be measured only on other images."
+            )
+        files = pools.splits[pool].files
+        copies += [files[row] if files else f"{pool} image {row}" for row in chosen[copied]]
+        rows[split] = pool, chosen[~copied]
+    if copies:
+        say(f"Left out of training, as duplicates of test images ({len(copies):,}):")
+        say(f"  {some(copies, 3)}")
+    splits = {split: _take(pools.splits[pool], chosen) for split, (pool, chosen) in rows.items()}
+    dataset = _with_test(pools, pools.dataset(**splits))
+    for role, images in (("training", dataset.train), ("test", dataset.test)):
+        counts = np.bincount(images.labels, minlength=len(pools.classes))
+        if absent := [pools.classes[label] for label in np.flatnonzero(counts == 0)]:
+            say(f"{pools.source} gives no {role} images of: {some(absent)}")
+    return dataset
+
+
+def _assign(pools: Pools, plan: SplitPlan | None) -> _Rows:
+    """Without a plan, only the test split is made."""
+    rows: _Rows = {pool: (pool, np.arange(len(split))) for pool, split in pools.splits.items()}
+    if not pools.has_test:
+        held = held_for_test(pools.keys["train"], pools.splits["train"].labels)
+        rows = {"train": ("train", np.flatnonzero(~held)), "test": ("train", np.flatnonzero(held))}
+        if plan and plan.validation == "test":
+            plan = SplitPlan()
+    if plan and not pools.has_val:
+        giver = "test" if plan.validation == "test" else "train"
+        pool, given = rows[giver]
+        held = held_for_validation(pools.keys[pool][given], pools.splits[pool].labels[given], plan)
+        rows |= {giver: (pool, given[~held]), "val": (pool, given[held])}
+    return rows
+
+
+def _take(split: Split, rows: NDArray[np.intp]) -> Split:
+    return split if len(rows) == len(split) else split.take(rows)
+
+
+def _with_test(pools: Pools, dataset: Dataset) -> Dataset:
+    if not len(dataset.test):
+        raise InputError(
+            f"{pools.source} is too small to set test images aside: "
+            "a class needs at least three different images."
+        )
+    return dataset

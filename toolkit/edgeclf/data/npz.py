@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from edgeclf.data.labels import as_names, checked_names
-from edgeclf.data.source import SPLIT_NAMES, Part, Source, check_size, reading, some
+from edgeclf.data.source import SPLIT_NAMES, Part, Source, check_unpacked, reading, some
 from edgeclf.errors import InputError
 
 _ROLES = {
@@ -64,8 +63,9 @@ def _read(path: Path, key: str) -> NDArray[Any]:
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
         if dtype.hasobject:
             raise ValueError(f"{key} holds Python objects; save it as numbers or str")
-        check_size(f"{key} in {path}", *shape, dtype.itemsize)
-        if file.tell() + math.prod(shape) * dtype.itemsize != archive.getinfo(file.name).file_size:
+        size = math.prod(shape) * dtype.itemsize
+        check_unpacked(path, size)
+        if file.tell() + size != archive.getinfo(file.name).file_size:
             raise ValueError(f"{key} is not the size that its header gives")
         file.seek(0)
         return npy.read_array(file, allow_pickle=False)

@@ -1,26 +1,18 @@
 """The one definition of how an image is fitted to a model: crop, resize, then channels."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from edgeclf.data.dataset import Images
 from edgeclf.data.source import check_size
 from edgeclf.errors import InputError
 
 
-def resize(
-    image: Image.Image, size: tuple[int, int], extent: tuple[float, float] | None = None
-) -> Image.Image:
-    """Cut the largest centred box of `size`'s proportions, and scale it to (height, width).
-
-    `extent` is the (width, height) that the picture covers, where its last pixels are partial.
-    """
-    height, width = size
-    full_width, full_height = extent or image.size
-    scale = min(full_width / width, full_height / height)
-    left, top = max(0, (full_width - width * scale) / 2), max(0, (full_height - height * scale) / 2)
-    box = (left, top, full_width - left, full_height - top)
-    return image.resize((width, height), Image.Resampling.BILINEAR, box)
+def resize(image: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Cut the largest centred box of `size`'s proportions, and scale it to (height, width)."""
+    if image.size == size[::-1]:
+        return image
+    return ImageOps.fit(image, size[::-1], Image.Resampling.BILINEAR)
 
 
 def flatten(image: Image.Image) -> Image.Image:

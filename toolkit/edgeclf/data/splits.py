@@ -19,12 +19,21 @@ def digest(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8])
 
 
-def image_key(image: Images) -> int:
-    """A 64-bit hash of one image's pixels. Grey stored as RGB hashes as grey."""
+def packed(image: Images) -> bytes:
+    """One image's pixels, with a single channel if it is grey stored as RGB."""
     data = image.tobytes()
-    if image.dtype == np.uint8 and image.shape[2] == 3 and data[::3] == data[1::3] == data[2::3]:
-        data = data[::3]
-    return digest(b"%d %d " % image.shape[:2] + data)
+    rgb = image.dtype == np.uint8 and image.shape[2] == 3
+    if rgb and all(
+        part[::3] == part[1::3] == part[2::3]
+        for part in (data[:48], data)  # Most fail at once.
+    ):
+        return data[::3]
+    return data
+
+
+def image_key(image: Images) -> int:
+    """A 64-bit hash of one image's size and pixels."""
+    return digest(b"%d %d " % image.shape[:2] + packed(image))
 
 
 def image_keys(images: Images) -> Keys:
