@@ -1,0 +1,1 @@
+"""C for microcontrollers: generated from Graph, or glue for TFLite Micro."""
