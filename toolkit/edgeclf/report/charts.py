@@ -117,7 +117,7 @@ def pca_chart(projection: Projection, labels: NDArray[np.int64], classes: Sequen
         points = [(x, y) for x, y in projection.points[own].tolist()]
         series.append(Series(name, points, _colour(index), "speck", projection.ids[own].tolist()))
     x, y = (f"Component {n}: {s:.0%} of variance" for n, s in enumerate(projection.shares, 1))
-    return _chart("pca", ("Principal components", x, y), series)
+    return _chart("pca", (f"PCA of {len(projection.ids):,} test images", x, y), series)
 
 
 def _colour(index: int) -> str:

@@ -17,7 +17,7 @@ from edgeclf.runtimes.runner import open_runner
 from edgeclf.verify.drift import Counts, Drift, precision, recall
 from edgeclf.verify.gate import Verdict
 
-_SECONDS_OF_TIMING = 0.2
+_SECONDS_OF_TIMING = 0.1
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from edgeclf.bundle import Bundle
+from edgeclf.firmware.arena import estimated_arena
 from edgeclf.graph import cost
 from edgeclf.report import charts
 from edgeclf.report.findings import Findings
@@ -75,15 +76,19 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"cost": cost, "charts": charts}
+    environment.globals |= {"cost": cost, "charts": charts, "estimated_arena": estimated_arena}
     environment.filters |= {
         "commas": "{:,}".format,
         "percent": lambda share, places=1: "–" if math.isnan(share) else f"{share:.{places}%}",
-        "signed": lambda value, places=2: f"{value or 0:+.{places}f}".replace("-", "−"),
+        "signed": _signed,
         "size": lambda count: _scaled(count, 1024, ("B", "KiB", "MiB", "GiB")),
         "duration": lambda microseconds: _scaled(microseconds, 1000, ("µs", "ms", "s")),
     }
     return environment
+
+
+def _signed(value: float, places: int = 2) -> str:
+    return f"{value:+.{places}f}".replace("-", "−") if value else f"{0:.{places}f}"
 
 
 def _scaled(value: float, base: int, units: tuple[str, ...]) -> str:

@@ -11,8 +11,8 @@ from edgeclf.runtimes.runner import Runner
 
 Indices = NDArray[np.intp]
 MAX_CLASSES_AN_IMAGE = 12
-WORST_MISTAKES = 24
-SAMPLES = 40
+_WORST_MISTAKES = 24
+_MIN_SAMPLES, _MAX_SAMPLES = 40, 100
 _MISTAKES_FOR_EACH_RIGHT = 3
 _IMAGES_AT_ONCE = 2048
 
@@ -38,12 +38,13 @@ class Predictions:
         """The exported model's most confident mistakes; at a tie, the baseline's decides."""
         wrong = np.flatnonzero(self.predicted[1] != self.labels)
         before, after = self.scores[:, wrong, self.scores[1, wrong].argmax(axis=1)]
-        return wrong[np.lexsort((-before, -after))][:WORST_MISTAKES]
+        return wrong[np.lexsort((-before, -after))][:_WORST_MISTAKES]
 
     @property
     def samples(self) -> Indices:
         """The first images of each class, the classes taking turns."""
-        return _in_turns(np.arange(len(self.labels)), self.labels)[:SAMPLES]
+        count = np.clip(self.labels.max() + 1, _MIN_SAMPLES, _MAX_SAMPLES)
+        return _in_turns(np.arange(len(self.labels)), self.labels)[:count]
 
     def by_interest(self) -> Indices:
         """Every image, ordered so that any prefix is a sample that favours the mistakes.
