@@ -14,6 +14,7 @@ from edgeclf.runtimes.runner import Runner, Scores
 from edgeclf.verify.drift import Drift, Labels, Loss, compare, precision, recall
 
 MAX_DISAGREEMENT, FREE_DISAGREEMENTS = 2.0, 3
+AGREEMENT, SINCE_RELEASE = "agrees with TFLite", " since release"
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,9 @@ class Comparison:
         before, after = self.reference.predicted, self.candidate.predicted
         return compare(self.labels, before, after, len(self.classes))
 
+    def holds(self, limits: Limits) -> bool:
+        return self.drift.holds(limits.max_drop, limits.max_class_drop)
+
     def changed(self) -> list[dict[str, Any]]:
         """The images that changed class; those that became wrong come first."""
         before, after = self.reference.predicted, self.candidate.predicted
@@ -128,8 +132,8 @@ class Comparison:
             largest = divmod(int(np.where(family, drift.losses, -np.inf).argmax()), len(family))
             true, predicted = failures[0] if failures else largest
             loss = drift.loss(true, predicted)
-            where = " as ".join(self.classes[i] for i in dict.fromkeys((true, predicted)))
-            detail = f"{where}: {describe(loss)}, limit {limit:g}"
+            where = " as ".join(repr(self.classes[i]) for i in dict.fromkeys((true, predicted)))
+            detail = f"{where}, {describe(loss)}, limit {limit:g}"
             if len(failures) > 1:
                 detail += f"; and {len(failures) - 1} more"
             elif not failures and loss.points > limit:
@@ -176,10 +180,10 @@ def format_agreement(tflite: Answers, onnx: Answers) -> Check:
     count = int(np.count_nonzero(tflite.predicted != onnx.predicted))
     share = 100 * count / images
     return Check(
-        "TFLite and ONNX agree",
+        AGREEMENT,
         onnx.file,
         share <= MAX_DISAGREEMENT or count <= FREE_DISAGREEMENTS,
-        f"differ on {count:,} of {images:,} images ({share:.2f}%), limit {MAX_DISAGREEMENT:g}%",
+        f"differs on {count:,} of {images:,} images ({share:.2f}%), limit {MAX_DISAGREEMENT:g}%",
         share,
         MAX_DISAGREEMENT,
     )
@@ -193,6 +197,7 @@ class Verdict:
     """
 
     name: str
+    limits: Limits
     checks: tuple[Check, ...]
     comparisons: tuple[Comparison, ...] = ()
     notes: tuple[str, ...] = ()
@@ -226,6 +231,7 @@ class Verdict:
             "images": self.images,
             "baseline_accuracy": _number(self.baseline_accuracy),
             "accuracy": _number(self.accuracy),
+            "limits": asdict(self.limits),
             "checks": [asdict(check) for check in self.checks],
             "comparisons": [comparison.to_json(full=full) for comparison in self.comparisons],
             "notes": list(self.notes),
