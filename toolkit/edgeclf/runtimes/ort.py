@@ -18,6 +18,7 @@ import onnxruntime
 
 _KEEPS_VALUES = ("Identity", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze")
 _CONVERTS = ("QuantizeLinear", "DequantizeLinear", "Cast")
+_OUTPUT_SCALE_AT = {"QuantizeLinear": 1, "QLinearConv": 6}  # the others have it last but one
 _FATAL_ONLY = 4
 
 
@@ -59,8 +60,8 @@ class OnnxRunner(Runner):
             final = _nearest(graph, result, _KEEPS_VALUES + _CONVERTS, forwards=False)
             super().__init__(
                 str(model),
-                _port(graph, inputs[0], first, 1),
-                _port(graph, outputs[0], last, -2),
+                _port(graph, inputs[0], first, is_input=True),
+                _port(graph, outputs[0], last, is_input=False),
                 contract,
                 squashed=final.op_type
                 in ("Softmax", "QLinearSoftmax", "Sigmoid", "QLinearSigmoid"),
@@ -88,6 +89,7 @@ def _nearest(
     graph: onnx.GraphProto, name: str, skipped: tuple[str, ...], *, forwards: bool
 ) -> onnx.NodeProto:
     """The first node, other than `skipped` ones, that reads or that wrote the tensor `name`."""
+    node: onnx.NodeProto
     for node in graph.node if forwards else reversed(graph.node):
         near, far = (node.input, node.output) if forwards else (node.output, node.input)
         if name in near[:1] and node.op_type != "Shape":
@@ -97,17 +99,14 @@ def _nearest(
     return onnx.NodeProto()
 
 
-def _port(graph: onnx.GraphProto, value: Any, node: onnx.NodeProto, scale_at: int) -> Port:
+def _port(graph: onnx.GraphProto, value: Any, node: onnx.NodeProto, *, is_input: bool) -> Port:
     """An integer tensor's scale and zero point are operands of the node beside it."""
     shape = tuple(size if isinstance(size, int) and size > 0 else 0 for size in value.shape)
     kind = value.type.removeprefix("tensor(").removesuffix(")").upper()
     dtype = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(kind))
-    if dtype.kind == "f" or not ("Quantize" in node.op_type or "QLinear" in node.op_type):
+    if dtype.kind == "f" or not ("Linear" in node.op_type or node.op_type == "QGemm"):
         return Port(shape, dtype.name)
-    if node.op_type in _CONVERTS:
-        scale_at = 1
-    elif node.op_type == "QLinearConv" and scale_at < 0:
-        scale_at = 6
+    scale_at = 1 if is_input else _OUTPUT_SCALE_AT.get(node.op_type, -2)
     stored = {tensor.name: tensor for tensor in graph.initializer}
     stored |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
     operands = [name for name in node.input[scale_at:][:2] if name in stored]

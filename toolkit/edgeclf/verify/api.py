@@ -120,9 +120,7 @@ def _judge(
 def _on_device(case: Case) -> Runner:
     from edgeclf.firmware.host import CompiledRunner
 
-    runner = CompiledRunner(case.main.path, case.main.contract)
-    runner.foreign = case.main.foreign
-    return runner
+    return CompiledRunner(case.main.path, case.main.contract, foreign=case.main.foreign)
 
 
 def _released(old: Bundle, case: Case) -> Answers:

@@ -62,7 +62,6 @@ def diagnose(case: Case, verdict: Verdict, main: Comparison) -> Diagnosis:
         (input_fault(case, twin, sample) if drifted else None)
         or _class_fault(verdict)
         or changed_files(verdict)
-        or _different_formats(verdict, main)
         or (_loss(case, main, graph, twin, sample, limits) if drifted else None)
         or _other_failure(verdict, main)
     )
@@ -100,7 +99,11 @@ def _class_fault(verdict: Verdict) -> Diagnosis | None:
         gone = [i for i, _ in drift.class_failures(limits.max_class_drop)]
         gone = [i for i in gone if not drift.after[:, i].any()]
         others = np.isin(baseline.predicted, gone, invert=True)
-        if gone and others.any() and np.mean((predicted == baseline.predicted)[others]) > 0.8:
+        if (
+            gone
+            and others.mean() > 0.5
+            and np.mean((predicted == baseline.predicted)[others]) > 0.8
+        ):
             return Diagnosis(
                 "class erased",
                 f"{file} never predicts {', '.join(repr(classes[i]) for i in gone[:5])}, though "
@@ -108,22 +111,6 @@ def _class_fault(verdict: Verdict) -> Diagnosis | None:
                 "Check that the training and calibration images hold every class, and export "
                 "again; `export --stage baseline` leaves pruning out.",
             )
-    return None
-
-
-def _different_formats(verdict: Verdict, main: Comparison) -> Diagnosis | None:
-    """One model in two formats passes or fails in both, unless it is on the edge of a limit."""
-    for check in verdict.failures:
-        if check.name == AGREEMENT:
-            onnx = next(c for c in verdict.comparisons if c.candidate.file == check.file)
-            if main.holds(verdict.limits) or onnx.holds(verdict.limits):
-                odd = min(onnx, main, key=lambda comparison: comparison.drift.agreement)
-                return Diagnosis(
-                    "formats differ",
-                    f"The TFLite and ONNX files do not compute the same model. "
-                    f"{odd.candidate.file} is further from the baseline, and may be stale.",
-                    "Export again, which writes both from one set of weights.",
-                )
     return None
 
 
@@ -211,6 +198,13 @@ def _other_failure(verdict: Verdict, main: Comparison) -> Diagnosis:
     if check.name in _BUDGET_ADVICE:
         text = f"{check.file} misses its {check.name} budget: {check.detail}."
         return Diagnosis("budget", text, _BUDGET_ADVICE[check.name])
+    if any(failure.name == AGREEMENT for failure in verdict.failures):
+        return Diagnosis(
+            "formats differ",
+            f"{main.candidate.file} is true to the baseline, but the ONNX file does not compute "
+            "the same model: it may be stale.",
+            "Export again, which writes both from one set of weights.",
+        )
     before, after = main.drift.accuracies
     if check.name.endswith(SINCE_RELEASE):
         old = verdict.comparisons[-1]

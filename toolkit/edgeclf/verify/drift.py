@@ -148,7 +148,7 @@ class Drift:
 
     def _failures(self, family: NDArray[np.bool_], limit: float) -> list[tuple[int, int]]:
         tested, losses = family & self.before.any(axis=1, keepdims=True), self.losses
-        level = ALPHA / max(np.count_nonzero(tested), 1)  # Bonferroni's correction
+        level = ALPHA / max(int(tested.sum()), 1)  # Bonferroni's correction
         cells = [(int(row), int(column)) for row, column in np.argwhere(tested & (losses > limit))]
         certain = [cell for cell in cells if self.loss(*cell).p_value <= level]
         return sorted(certain, key=lambda cell: -losses[cell])

@@ -108,8 +108,10 @@ def find_scaling(
             scores = np.full((len(sample), len(classes)), 1 / len(classes))
         return _Trial(scaling, np.log(np.maximum(scores, _FLOOR)), sample.labels)
 
-    stated = "low" in base.model_fields_set or contract.dtype != "uint8"
-    ranges = usual_ranges(contract, base)
+    port = open_runner(model, contract).input
+    takes_pixels = port.dtype in ("int8", "uint8") and not port.scale
+    ranges = [] if takes_pixels else usual_ranges(contract, base)
+    stated = "low" in base.model_fields_set or not ranges
     presets = list(_IMAGENET) if ranges and not given and contract.channels == 3 else []
     trials = {s: attempt(s) for s in dict.fromkeys([base] * stated + ranges + presets)}
     _check_order(name, list(trials.values()), classes)

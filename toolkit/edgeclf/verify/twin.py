@@ -88,7 +88,7 @@ def zeroed_share(graph: Graph, baseline: Graph) -> float:
     """The share of weights that are zero, though the baseline's are too large to round to it."""
     zeroed = total = 0
     for index, ours, theirs in _pairs(graph, baseline):
-        least = 0 if graph.layers[index].kernel.dtype.kind == "f" else 0.5
+        least = 0 if graph.layers[index].kernel.dtype.kind == "f" else 1
         zeroed += int(np.count_nonzero((ours == 0) & (np.abs(theirs) > least)))
         total += ours.size
     return zeroed / max(total, 1)

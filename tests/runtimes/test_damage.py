@@ -1,0 +1,55 @@
+"""A damaged file is refused or runs. It never crashes, hangs or raises anything else."""
+
+import os
+import time
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import tiny
+from edgeclf.bundle import MANIFEST
+from edgeclf.cli.main import main
+from edgeclf.errors import InputError
+from edgeclf.runtimes import rehearsal
+from edgeclf.runtimes.runner import open_runner
+
+
+def damaged(content, count):
+    rng = np.random.default_rng(0)
+    yield from (content[:size] for size in (0, 3, 8, len(content) // 2, len(content) - 9))
+    for _ in range(count):
+        flipped = bytearray(content)
+        # The structure lies at the ends of a file, and the weights in the middle.
+        flipped[int(rng.integers(-900, 900))] ^= 1 << int(rng.integers(8))
+        yield bytes(flipped)
+
+
+@pytest.mark.parametrize("which", ["tflite", "onnx", "baseline"])
+def test_models(tmp_path, which):
+    bundle, refused = tiny.make_bundle(tmp_path), 0
+    path, images = getattr(bundle, which), np.full((2, *tiny.SHAPE), 200, np.uint8)
+    for content in damaged(path.read_bytes(), 40):
+        path.write_bytes(content)
+        try:
+            assert len(open_runner(path, bundle.manifest.input).probabilities(images)) == 2
+        except InputError as error:
+            assert str(path) in str(error)
+            assert "\n" not in str(error)
+            refused += 1
+    assert refused >= 5
+
+
+def test_manifests(tmp_path):
+    path = tiny.make_bundle(tmp_path, test=40).folder / MANIFEST
+    for content in damaged(path.read_bytes(), 30):
+        path.write_bytes(content)
+        result = CliRunner().invoke(main, ["verify", str(path.parent)])
+        assert result.exit_code in (0, 1, 2), result.output
+
+
+@pytest.mark.parametrize("action", [os.abort, lambda: time.sleep(30)])
+def test_a_crash_or_hang_stays_in_the_child(action, monkeypatch):
+    monkeypatch.setattr(rehearsal, "SECONDS", 1)
+    with pytest.raises(InputError, match="is damaged"):
+        rehearsal.rehearse("m.tflite", action)
