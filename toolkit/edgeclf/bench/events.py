@@ -16,7 +16,7 @@ Event = dict[str, Any]
 
 @dataclass(frozen=True)
 class Outcome:
-    """`stderr` is the last two lines of it. `started` says that the runner printed something."""
+    """`stderr` is the last line of it. `started` says that the runner printed something."""
 
     status: int
     events: list[Event]
@@ -58,7 +58,7 @@ def run_for_events(command: list[str], stdin: IO[bytes] | None = None) -> Outcom
         stderr = errors.read().strip()
     if logging.getLogger("edgeclf").isEnabledFor(logging.DEBUG):
         say(stderr)
-    return Outcome(status, events, bool(events or advance), " ".join(stderr.splitlines()[-2:]))
+    return Outcome(status, events, bool(events or advance), stderr.rpartition("\n")[2])
 
 
 def _parse(line: bytes) -> Event:

@@ -112,4 +112,4 @@ def _explain(board: Board, outcome: Outcome) -> str:
         return f"{outcome.stderr}\nCheck that `ssh {board.host}` logs in, and accept its host key."
     if outcome.status in (_NOT_FOUND, _NOT_EXECUTABLE):
         return f"{board.host} has no {board.python}; install Python 3, or name it with --python."
-    return f"The runner stopped on {board.host} with status {outcome.status}: {outcome.stderr}"
+    return f"The runner stopped on {board.host} with status {outcome.status}. {outcome.stderr}"

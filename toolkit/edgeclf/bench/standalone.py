@@ -23,12 +23,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 try:
     import numpy as np
 except ImportError:
     sys.exit(f"NumPy is missing: {sys.executable} -m pip install numpy")
+
+# Otherwise ONNX Runtime leaves a device id and a database on the board, and uploads events.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 TURN_SECONDS = 0.005
 WARM_UP_SECONDS = 0.02
@@ -56,7 +59,11 @@ def batch_of_one(sizes: list[int]) -> tuple[int, ...]:
 
 
 class LiteRT:
-    title, package = "LiteRT", "ai-edge-litert"
+    title = "LiteRT"
+    # Only the older package was ever built for Python 3.8 and for 32-bit boards.
+    package = (
+        "ai-edge-litert" if sys.version_info[1] > 8 and sys.maxsize > 2**32 else "tflite-runtime"
+    )
     modules: tuple[str, ...] = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
     # One float that is both input and output, and no operator.
     empty = base64.b64decode(
@@ -128,11 +135,15 @@ class OnnxRuntime:
         return self.binding.copy_outputs_to_cpu()[0].astype(float)
 
 
-def runtime_for(file: str) -> type[LiteRT] | type[OnnxRuntime]:
+if TYPE_CHECKING:
+    Model = LiteRT | OnnxRuntime
+
+
+def runtime_for(file: str) -> type[Model]:
     return OnnxRuntime if file.lower().endswith(".onnx") else LiteRT
 
 
-def library(runtime: type[LiteRT] | type[OnnxRuntime]) -> Any:
+def library(runtime: type[Model]) -> Any:
     for name in runtime.modules:
         with suppress(ModuleNotFoundError):
             return importlib.import_module(name)
@@ -141,7 +152,7 @@ def library(runtime: type[LiteRT] | type[OnnxRuntime]) -> Any:
     )
 
 
-def synthetic_inputs(model: LiteRT | OnnxRuntime, seed: int = 0) -> list[Any]:
+def synthetic_inputs(model: Model, seed: int = 0) -> list[Any]:
     """Coarse random patches, the same on every machine. Plain noise would all score alike."""
     random, arrays = np.random.RandomState(seed), []
     for shape, dtype in model.inputs:
@@ -156,7 +167,7 @@ def synthetic_inputs(model: LiteRT | OnnxRuntime, seed: int = 0) -> list[Any]:
     return arrays
 
 
-def ready(runtime: type[LiteRT] | type[OnnxRuntime], model: str | bytes, threads: int) -> Any:
+def ready(runtime: type[Model], model: str | bytes, threads: int) -> Model:
     """The model, loaded and given an input, so that its `call` runs one inference."""
     opened = runtime(model, threads)
     opened.run(synthetic_inputs(opened))
@@ -164,8 +175,7 @@ def ready(runtime: type[LiteRT] | type[OnnxRuntime], model: str | bytes, threads
 
 
 def time_calls(call: Callable[[], object], seconds: float) -> Any:
-    """Microseconds for each of the last calls in a burst; the first, with cold caches, is dropped
-    unless it is the only one."""
+    """Microseconds for each call of a burst, less the first ones, which meet cold caches."""
     clock, samples = time.perf_counter_ns, []
     stop, end = 0, clock() + seconds * 1e9
     while stop < end:
@@ -186,12 +196,12 @@ def wait_until_idle() -> None:
 
 
 def interleave(
-    models: Sequence[LiteRT | OnnxRuntime],
+    models: Sequence[Model],
     seconds: float,
     threads: int = 1,
     on_round: Callable[[float], None] = lambda share: None,
 ) -> list[dict[str, Any]]:
-    """Time the models in turns for `seconds` in all, so that the machine's moods fall on all alike.
+    """Time the models in turns for `seconds` in all, so that changes of speed fall on all alike.
 
     An empty model of each runtime takes turns too. Its median is the cost of the clock, Python and
     entering the runtime, and is subtracted.
