@@ -40,6 +40,14 @@ def test_the_table_tells_files_of_one_name_apart(cli, tiny_bundle, tmp_path):
     assert max(map(len, text.splitlines())) <= 80
 
 
+def test_a_target_emulates_a_bundles_tflite(cli, tiny_bundle, tool):
+    tool("qemu-system-arm")
+    result = cli("bench", tiny_bundle.folder, "--target", "cortex-m4", "--json")
+    (cost,) = json.loads(result.stdout)["emulated"]
+    assert (cost["file"], cost["macs"]) == (str(tiny_bundle.tflite), MACS)
+    assert cost["instructions"] > MACS / 2
+
+
 def test_weights_beside_an_onnx_file_count(tiny_bundle, tmp_path):
     model, file = onnx.load(tiny_bundle.onnx), tmp_path / "model.onnx"
     onnx.save(model, file, save_as_external_data=True, location="weights")
@@ -57,6 +65,7 @@ def test_weights_beside_an_onnx_file_count(tiny_bundle, tmp_path):
         (["--threads", "two"], "--threads"),
         (["--seconds", "nan"], "--seconds"),
         (["--python", "python"], "--on"),
+        (["--target", "cortex-m4", "--write-runner", "run.py"], "only one"),
     ],
 )
 def test_bad_usage(cli, arguments, words):

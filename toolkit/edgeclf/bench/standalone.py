@@ -61,9 +61,8 @@ def batch_of_one(sizes: list[int]) -> tuple[int, ...]:
 class LiteRT:
     title = "LiteRT"
     # Only the older package was ever built for Python 3.8 and for 32-bit boards.
-    package = (
-        "ai-edge-litert" if sys.version_info[1] > 8 and sys.maxsize > 2**32 else "tflite-runtime"
-    )
+    older = sys.version_info[1] == 8 or sys.maxsize < 2**32
+    package = "tflite-runtime" if older else "ai-edge-litert"
     modules: tuple[str, ...] = ("ai_edge_litert.interpreter", "tflite_runtime.interpreter")
     # One float that is both input and output, and no operator.
     empty = base64.b64decode(
