@@ -16,12 +16,14 @@ MANIFEST = "manifest.json"
 class Manifest(Record):
     """File names follow from `precision`, so a manifest cannot point outside its bundle.
 
-    `sha256` is keyed by file name. `gate` is the verdict at export, for the record only.
+    `sha256` is keyed by file name. `quantization` names the method, and `sparsity` is the
+    share of int8 weights that are zero. `gate` is the verdict at export, for the record only.
     """
 
     precision: Literal["int8", "float"]
     outputs: Literal["probabilities", "logits"] = "probabilities"
     quantization: str | None = None
+    sparsity: float | None = None
     versions: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     sha256: dict[str, str] = {}  # noqa: RUF012
     gate: dict[str, Any] | None = None

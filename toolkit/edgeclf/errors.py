@@ -13,6 +13,7 @@ class InputError(Exception):
 def describe(error: "ValidationError") -> str:
     """One line that names each offending key."""
     return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'the file'}: {problem['msg']}"
+        f"{'.'.join(map(str, problem['loc'])) or 'the file'}: "
+        + problem["msg"].removeprefix("Value error, ")
         for problem in error.errors()[:3]
     )

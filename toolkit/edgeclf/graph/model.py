@@ -1,5 +1,6 @@
 """The Graph type. Operator names and weight layouts are TFLite's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -76,6 +77,19 @@ class Layer:
         assert self.weights is not None, f"{self.op} has no weights"
         return self.weights.values
 
+    @property
+    def offsets(self) -> NDArray[Any]:
+        """The bias's values, or zeros where a float layer has none."""
+        return self.bias.values if self.bias else np.zeros(self.shape[-1], np.float32)
+
+    def with_weights(self, kernel: NDArray[Any], bias: NDArray[Any] | None = None) -> "Layer":
+        """This float layer with other weights and, if given, another bias."""
+        return replace(
+            self,
+            weights=Constant(np.asarray(kernel, np.float32)),
+            bias=self.bias if bias is None else Constant(np.asarray(bias, np.float32)),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Graph:
@@ -101,6 +115,21 @@ class Graph:
 
     def consumers(self, index: int) -> list[int]:
         return [i for i, layer in enumerate(self.layers) if index in layer.inputs]
+
+    def replacing(self, changes: Mapping[int, Layer]) -> "Graph":
+        return Graph(tuple(changes.get(i, layer) for i, layer in enumerate(self.layers)))
+
+    def bypassing(self, index: int) -> "Graph":
+        """The graph without a layer: whatever read its output reads its input."""
+        source = self.layers[index].inputs[0]
+        rewired = Graph(
+            tuple(
+                replace(layer, inputs=tuple(source if i == index else i for i in layer.inputs))
+                for layer in self.layers
+            )
+        )
+        last = len(self.layers) - 1
+        return rewired.ending_at(source if index == last else last)
 
     def ending_at(self, index: int) -> "Graph":
         """The layers that `index` depends on, renumbered, with it as the output."""

@@ -1,0 +1,35 @@
+"""How likely a network is to fail the gate on test images, judged from validation images."""
+
+import math
+from statistics import NormalDist
+
+from edgeclf.verify.drift import ALPHA, Drift, Loss
+from edgeclf.verify.gate import Limits
+
+ACCEPTED_RISK = 0.025
+
+
+def risk(drift: Drift, limits: Limits, test_images: int) -> float:
+    """The sum of each check's chance of failing. It grows as either split gets smaller."""
+    ratio, classes = test_images / drift.images, len(drift.before)
+    total = _chance(drift.accuracy_loss, ratio, limits.max_drop, level=None)
+    moved = (drift.before + drift.after > 2 * drift.unchanged).nonzero()
+    for true, predicted in zip(*moved, strict=True):
+        checks = classes if true == predicted else classes * (classes - 1)
+        total += _chance(drift.loss(true, predicted), ratio, limits.max_class_drop, ALPHA / checks)
+    return total
+
+
+def _chance(loss: Loss, ratio: float, limit: float, level: float | None) -> float:
+    """P(the loss on m = ratio × n new images passes `limit`, and is significant at `level`).
+
+    If a share d of answers change, the two losses differ with a variance of d (1/n + 1/m).
+    One change is added to those seen, so that none seen is not taken for none possible.
+    """
+    n, m = loss.images, loss.images * ratio
+    changed = (loss.worse + loss.better + 1) / n
+    threshold = limit / 100
+    if level is not None:
+        beyond_chance = NormalDist().inv_cdf(1 - level) * math.sqrt(changed / m)
+        threshold = max(threshold, beyond_chance, -math.log2(level) / m)
+    return 1 - NormalDist(loss.points / 100, math.sqrt(changed * (1 / n + 1 / m))).cdf(threshold)

@@ -1,0 +1,1 @@
+"""The stages in order. Each checks its input before it imports TensorFlow."""

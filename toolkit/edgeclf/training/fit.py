@@ -1,0 +1,123 @@
+"""Train a Keras model by a recipe's settings."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgeclf.contract import InputContract
+from edgeclf.data.dataset import Dataset
+from edgeclf.data.scaling import to_float
+from edgeclf.errors import InputError
+from edgeclf.progress import progress
+from edgeclf.recipe import Recipe, Training
+from edgeclf.records import Epoch
+from edgeclf.training.backend import keras, tf
+from edgeclf.training.batches import batches
+
+_OPTIMIZERS = {
+    "adam": ("Adam", 0.001),
+    "adamw": ("AdamW", 0.001),
+    "sgd": ("SGD", 0.01),
+    "rmsprop": ("RMSprop", 0.001),
+}
+_STEPS_PER_CALL = 32
+_WARM_UP = 0.1
+
+
+def seed_everything(seed: int) -> None:
+    keras.backend.clear_session()
+    keras.utils.set_random_seed(seed)
+    tf.config.experimental.enable_op_determinism()
+
+
+def fit(
+    model: Any,
+    recipe: Recipe,
+    dataset: Dataset,
+    contract: InputContract,
+    seed: int,
+    logs: Path | None = None,
+    package: Any = keras,
+) -> tuple[Epoch, ...]:
+    """Train `model` in place. `logs` is a folder for TensorBoard; `package` is the model's Keras."""
+    settings, train, val = recipe.training, dataset.train, dataset.val
+    size = min(settings.batch_size, len(train))
+    per_epoch = math.ceil(len(train) / size)
+    epochs = max(settings.epochs, math.ceil(settings.min_steps / per_epoch))
+    steps = epochs * per_epoch
+
+    counts = np.bincount(train.labels, minlength=len(dataset.classes))
+    weights = len(train) / len(counts) / counts.clip(1) if settings.balance else counts**0
+    sample_weights = weights.astype(np.float32)[train.labels]
+    stream = tf.data.Dataset.from_generator(
+        lambda: (
+            (inputs, train.labels[indices], sample_weights[indices])
+            for inputs, indices in batches(
+                train.images, contract, recipe.augment, size, steps, seed
+            )
+        ),
+        output_signature=(
+            tf.TensorSpec((None, size, *contract.shape)),
+            tf.TensorSpec((None, size), tf.int64),
+            tf.TensorSpec((None, size)),
+        ),
+    )
+    # A divisor, or Keras would take the last call's surplus steps from the next epoch.
+    per_call = max(n for n in range(1, _STEPS_PER_CALL + 1) if per_epoch % n == 0)
+    model.compile(
+        _optimizer(settings, steps, package.optimizers),
+        "sparse_categorical_crossentropy",
+        metrics=["accuracy"],
+        jit_compile=False,
+        steps_per_execution=per_call,
+    )
+    callbacks = [package.callbacks.TerminateOnNaN()]
+    if settings.patience:
+        callbacks.append(
+            package.callbacks.EarlyStopping(patience=settings.patience, restore_best_weights=True)
+        )
+    if logs:
+        callbacks.append(package.callbacks.TensorBoard(str(logs), write_graph=False))
+    with progress(f"Training {recipe.name}", steps) as advance:
+        callbacks.append(
+            package.callbacks.LambdaCallback(
+                on_train_batch_end=lambda batch, logs: advance(per_call),
+                on_epoch_end=lambda epoch, logs: advance(
+                    0, f"epoch {epoch + 1}, validation {logs['val_accuracy']:.2%}"
+                ),
+            )
+        )
+        history = model.fit(
+            stream.unbatch(),
+            epochs=epochs,
+            steps_per_epoch=per_epoch,
+            validation_data=(to_float(val.images, contract), val.labels),
+            validation_batch_size=256,
+            callbacks=callbacks,
+            shuffle=False,
+            verbose=0,
+        ).history
+    if not np.isfinite(history["loss"] + history["val_loss"]).all():
+        raise InputError(f"Training {recipe.name} diverged: lower training.learning_rate.")
+    return tuple(
+        Epoch(**{field: history[field][epoch] for field in Epoch.model_fields})
+        for epoch in range(len(history["loss"]))
+    )
+
+
+def _optimizer(settings: Training, steps: int, optimizers: Any) -> Any:
+    name, default_rate = _OPTIMIZERS[settings.optimizer]
+    rate: Any = settings.learning_rate or default_rate
+    kind, schedules = getattr(optimizers, name), optimizers.schedules
+    if settings.schedule == "cosine":
+        warm = int(steps * _WARM_UP)
+        rate = schedules.CosineDecay(0.0, steps - warm, warmup_target=rate, warmup_steps=warm)
+    elif settings.schedule == "step":
+        rate = schedules.PiecewiseConstantDecay(
+            [steps // 2, steps * 3 // 4], [rate, rate / 10, rate / 100]
+        )
+    if settings.weight_decay or settings.optimizer == "adamw":
+        return kind(rate, weight_decay=settings.weight_decay)
+    return kind(rate)
