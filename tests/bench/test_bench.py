@@ -107,6 +107,8 @@ def test_a_free_batch_is_one_but_a_free_size_is_refused(tiny_bundle, tmp_path):
     source = lite.subgraphs[0].tensors[0]
     source.shapeSignature = [-1, -1, -1, 3]
     assert standalone.LiteRT(pack(lite), 1).inputs[0][0] == (1, 12, 10, 3)
-    onnx.save(model, tmp_path / "free.onnx")
-    with pytest.raises(InputError, match="no fixed size"):
-        bench_files([tmp_path / "free.onnx"], seconds=0.01)
+    source.shape = [1, 1, 1, 3]
+    for name, content in (("free.onnx", model.SerializeToString()), ("free.tflite", pack(lite))):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(InputError, match="no fixed size"):
+            bench_files([tmp_path / name], seconds=0.01)

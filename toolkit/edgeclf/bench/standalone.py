@@ -74,9 +74,9 @@ class LiteRT:
     def __init__(self, model: str | bytes, threads: int) -> None:
         source = {"model_path" if isinstance(model, str) else "model_content": model}
         self.interpreter = library(LiteRT).Interpreter(**source, num_threads=threads)
-        self.interpreter.allocate_tensors()
         self.details = self.interpreter.get_input_details()
         self.inputs = [(self.shape(each), np.dtype(each["dtype"])) for each in self.details]
+        self.interpreter.allocate_tensors()
         # invoke() wraps this in Python that looks for views of the tensors; none are taken here.
         self.call = self.interpreter._interpreter.Invoke
 
@@ -267,7 +267,7 @@ def cpu_name() -> str:
     with suppress(OSError):
         names.insert(0, Path("/proc/device-tree/model").read_text().rstrip("\0"))
     name = names[0] if names else platform.processor() or "Unknown CPU"
-    return f"{name} ({platform.machine()}, {os.cpu_count()} cores)"
+    return f"{name} ({platform.machine()}, {os.cpu_count()}-core)"
 
 
 def cold_start(file: str, threads: int) -> dict[str, Any]:

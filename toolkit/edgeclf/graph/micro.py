@@ -102,7 +102,7 @@ def _of_operator(operator: Operator) -> Iterator[tuple[Severity, str]]:
     elif op in ("ARG_MAX", "ARG_MIN") and types[-1] != "int32":
         yield "fails", f"TFLite Micro's {op} gives int32 only."
     elif operator.precision == "float":
-        yield "warning", "Float arithmetic is slow without an FPU, and CMSIS-NN leaves it alone."
+        yield "warning", "Float arithmetic is slow without an FPU; `export --int8` removes it."
     if any(tensor.sparse for tensor in tensors):
         yield "fails", "TFLite Micro cannot read sparse weights."
     if not all(tensor.constant for tensor in operator.inputs[_CONSTANT_OPERANDS.get(op, slice(0))]):

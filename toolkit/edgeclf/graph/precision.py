@@ -6,19 +6,19 @@ from typing import Literal
 from edgeclf.graph.model import Graph
 
 Precision = Literal["float", "hybrid", "integer-only"]
+_NO_ARITHMETIC = ("INPUT", "QUANTIZE", "DEQUANTIZE", "RESHAPE", "SHAPE")
 
 
 def operator_precision(
     op: str, activations: Collection[str], weights: str | None
 ) -> Precision | None:
     """From the types that an operator reads and writes; None if it only converts or reshapes."""
-    if op in ("INPUT", "QUANTIZE", "DEQUANTIZE", "RESHAPE") and not (
-        op == "DEQUANTIZE" and weights and "int" in weights
-    ):
+    integer_weights = weights in ("int4", "int8", "uint8")
+    if op in _NO_ARITHMETIC and not (op == "DEQUANTIZE" and integer_weights):
         return None
     if not any("float" in dtype for dtype in activations):
         return "integer-only" if {"int8", "uint8", "int16"} & set(activations) else None
-    return "hybrid" if weights in ("int4", "int8", "uint8") else "float"
+    return "hybrid" if integer_weights else "float"
 
 
 def overall(operators: Iterable[Precision | None]) -> Precision:
