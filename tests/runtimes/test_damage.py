@@ -11,6 +11,7 @@ import tiny
 from edgeclf.bundle import MANIFEST
 from edgeclf.cli.main import main
 from edgeclf.errors import InputError
+from edgeclf.graph.flatbuffer import pack, unpack
 from edgeclf.runtimes import rehearsal
 from edgeclf.runtimes.runner import open_runner
 
@@ -38,6 +39,18 @@ def test_models(tmp_path, which):
             assert "\n" not in str(error)
             refused += 1
     assert refused >= 5
+
+
+@pytest.mark.parametrize("operands", [slice(1), slice(None)])
+def test_a_convolution_without_its_weights(tmp_path, operands):
+    """LiteRT 2.4 segfaults when they are marked as left out."""
+    path = tiny.make_bundle(tmp_path).tflite
+    model = unpack(path)
+    conv = model.subgraphs[0].operators[0]
+    conv.inputs = [conv.inputs[0], -1, conv.inputs[2]][operands]
+    path.write_bytes(pack(model))
+    with pytest.raises(InputError, match="damaged"):
+        open_runner(path)
 
 
 def test_manifests(tmp_path):

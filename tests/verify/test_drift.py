@@ -110,6 +110,11 @@ def test_a_random_model_is_near_chance_and_no_reordering():
         assert not reordering(matrix)
 
 
+def test_answers_piled_into_a_few_classes_are_no_reordering():
+    labels = np.arange(1000) % 10
+    assert not reordering(confusion(labels, np.array([1, 2, 2, 2, 1, 2, 2, 1, 2, 2])[labels], 10))
+
+
 def test_always_answering_the_common_class_is_near_chance():
     assert near_chance(np.array([[950, 0], [50, 0]]))
     assert not near_chance(np.array([[900, 50], [20, 30]]))

@@ -37,8 +37,8 @@ class LiteRunner(Runner):
         self, model: Path | bytes, contract: InputContract | None, threads: int, foreign: bool
     ) -> None:
         name = str(model) if isinstance(model, Path) else "The model"
-        graph = read_graph(model)
         with refusals(name, "LiteRT"):
+            graph = read_graph(model)
             content = model if isinstance(model, bytes) else model.read_bytes()
             self._interpreter = interpreter = Interpreter(
                 model_content=content, num_threads=threads

@@ -4,6 +4,7 @@ import numpy as np
 
 from edgeclf.data.dataset import Images
 from edgeclf.data.splits import stratified_sample
+from edgeclf.errors import InputError
 from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
 from edgeclf.graph.read import read_graph
@@ -34,6 +35,7 @@ from edgeclf.verify.twin import (
 )
 
 _SAMPLE = 200
+_FOLLOWS = 0.75  # agreement with the baseline, once a fault is allowed for
 _ZEROED_SHARE = 0.1
 _PRUNE_LESS = (
     "Prune less, with a lower `prune --max-drop` or `--sparsity`, "
@@ -55,7 +57,7 @@ def diagnose(case: Case, verdict: Verdict, main: Comparison) -> Diagnosis:
     limits = verdict.limits
     drifted = not main.holds(limits)
     graph = _graph(case.main) if drifted else None
-    twin = write_graph(float_twin(graph)) if graph else None
+    twin = _twin(graph, case.main) if graph else None
     test = case.data.test
     sample = test.images[stratified_sample(test.labels, min(_SAMPLE, len(test)), seed=0)]
     return (
@@ -82,6 +84,16 @@ def _graph(model: Model) -> Graph | None:
     return graph if graph and not graph.unsupported else None
 
 
+def _twin(graph: Graph, model: Model) -> bytes | None:
+    """None if LiteRT cannot run it, which must not turn a verdict into an error."""
+    twin = write_graph(float_twin(graph))
+    try:
+        open_runner(twin, model.contract).outputs(np.zeros((1, *model.contract.shape), np.uint8))
+    except InputError:
+        return None
+    return twin
+
+
 def _class_fault(verdict: Verdict) -> Diagnosis | None:
     """Classes in another order, or gone, in the first file that falls behind the baseline."""
     baseline, limits = verdict.comparisons[0].reference, verdict.limits
@@ -89,7 +101,9 @@ def _class_fault(verdict: Verdict) -> Diagnosis | None:
     for comparison in failed[:1]:
         drift, file, classes = comparison.drift, comparison.candidate.file, comparison.classes
         predicted = comparison.candidate.predicted
-        if moves := reordering(confusion(baseline.predicted, predicted, len(classes))):
+        moves = reordering(confusion(baseline.predicted, predicted, len(classes)))
+        reordered = np.array([moves.get(i, i) for i in range(len(classes))])[baseline.predicted]
+        if moves and np.mean(predicted == reordered) > _FOLLOWS:
             return Diagnosis(
                 "class order",
                 f"{file} has another class order than the baseline, a permutation: "
@@ -102,7 +116,7 @@ def _class_fault(verdict: Verdict) -> Diagnosis | None:
         if (
             gone
             and others.mean() > 0.5
-            and np.mean((predicted == baseline.predicted)[others]) > 0.8
+            and np.mean((predicted == baseline.predicted)[others]) > _FOLLOWS
         ):
             return Diagnosis(
                 "class erased",

@@ -39,26 +39,39 @@ def near_chance(matrix: Counts) -> bool:
 def reordering(matrix: Counts) -> dict[int, int]:
     """Rows and the columns that they belong in, if a change of class order explains the errors.
 
-    Cells are matched greedily by their share of a row. The classes that move must then be mostly
-    right, and three times as often as before.
+    A cycle of classes counts if moving it doubles its right answers, beyond chance, to over a third
+    of its rows and of its columns. A broken model that piles answers into a few columns does not.
     """
+    places, sizes = _matching(matrix), matrix.sum(axis=1)
+    moved: dict[int, int] = {}
+    while places:
+        rows = [next(iter(places))]
+        while (column := places.pop(rows[-1])) != rows[0]:
+            rows.append(column)
+        columns = [*rows[1:], rows[0]]
+        gained, kept = int(matrix[rows, columns].sum()), int(matrix[rows, rows].sum())
+        involved = int(max(sizes[rows].sum(), matrix[:, rows].sum()))
+        if (
+            np.count_nonzero(sizes[rows]) > 1
+            and gained > max(2 * kept, involved / 3)
+            and Loss(gained, kept, involved).p_value < ALPHA / len(matrix)
+        ):
+            moved |= {row: new for row, new in zip(rows, columns, strict=True) if sizes[row]}
+    return dict(sorted(moved.items()))
+
+
+def _matching(matrix: Counts) -> dict[int, int]:
+    """A column for each row, taken greedily by the cell's share of its row."""
     rows, columns = np.nonzero(matrix)
     shares = matrix[rows, columns] / matrix.sum(axis=1)[rows]
-    owner: dict[int, int] = {}
-    placed: dict[int, int] = {}
+    places: dict[int, int] = {}
+    free = set(range(len(matrix)))
     for i in np.lexsort((rows != columns, -shares)):
-        row, column = int(rows[i]), int(columns[i])
-        if row not in placed and column not in owner:
-            placed[row], owner[column] = column, row
-    moved = {
-        row: column
-        for row, column in sorted(placed.items())
-        if matrix[row, column] > 3 * matrix[row, row]
-    }
-    gained = int(matrix[list(moved), list(moved.values())].sum())
-    kept, images = int(matrix.diagonal()[list(moved)].sum()), int(matrix[list(moved)].sum())
-    certain = Loss(gained, kept, images).p_value < ALPHA / len(matrix)
-    return moved if len(moved) > 1 and 2 * gained > images and certain else {}
+        if rows[i] not in places and columns[i] in free:
+            places[int(rows[i])] = int(columns[i])
+            free.remove(columns[i])
+    unplaced = [row for row in range(len(matrix)) if row not in places]
+    return places | dict(zip(unplaced, sorted(free), strict=True))
 
 
 @dataclass(frozen=True)
