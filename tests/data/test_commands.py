@@ -83,6 +83,6 @@ def test_baselines_reach_the_known_figures_on_digits(cli):
 def test_baselines_state_their_sample(cli, noise, npz):
     path = npz(x=noise(60, (40, 80)), y=[0, 1] * 30, x_test=noise(1, (40, 80), 1), y_test=[0])
     output = cli("baselines", "--data", path, "--sample", 20).stdout
-    assert "a sample of 20 of the 60" in output and "16×32×1" in output
+    assert "a sample of 20 of the 60" in output and "22×45×1" in output
     few = npz("few.npz", x=noise(8), y=[0, 1] * 4)
     assert "needs two classes with 5" in cli("baselines", "--data", few, code=2).stderr

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeclf.contract import SplitPlan
-from edgeclf.data.load import load_dataset
+from edgeclf.data.load import load_dataset, load_test_images
 from edgeclf.data.splits import image_key, stratified_sample
 from edgeclf.errors import InputError
 
@@ -82,7 +82,7 @@ def test_the_hash_never_changes():
     assert image_key(grey) == image_key(grey.repeat(3, 2)) == 0xD4B75F1A3EE0F068
 
 
-@pytest.mark.parametrize("counts", [[30, 30], [3, 3, 40], [1000, 10], [5] * 200])
+@pytest.mark.parametrize("counts", [[30, 30], [3, 3, 40], [1000, 10], [3] * 200])
 def test_every_class_of_three_or_more_is_in_every_split(noise, npz, counts):
     labels = np.repeat(np.arange(len(counts)), counts)
     data = load_dataset(npz(x=noise(len(labels)), y=labels))
@@ -115,3 +115,10 @@ def test_val_is_kept_or_stands_in_for_a_missing_test_split(noise, npz):
         data = load_dataset(path, plan=SplitPlan(validation="test"), test_only=test_only)
         assert len(data.test) == 6
     assert (data.val.images == arrays["x_val"]).all()
+
+
+def test_a_finished_model_is_judged_on_all_that_is_not_training_data(noise, npz):
+    train, test = {"x": noise(6), "y": [0, 1] * 3}, {"x_test": noise(2, seed=1), "y_test": [0, 1]}
+    for arrays, expected in ((train, (0, 6)), (test, (0, 2)), (train | test, (6, 2))):
+        data = load_test_images(npz(**arrays), with_train=True)
+        assert (len(data.train), len(data.test)) == expected

@@ -12,6 +12,8 @@ PIXELS = [[9, 200, 3, 40], [5, 60, 70, 88]]
     [
         "label,a,b,c,d\n1,9,200,3,40\n0,5,60,70,88\n",
         "1,9,200,3,40\n0,5,60,70,88",
+        "px4,px2,label,px1,px3,note\n40,200,1E+00,9,3,good\n88,60,0E+00,5,70,",
+        "# a,b,c,d,label\n9,200,3,40,1\n# more\n5,60,70,88,0",
         "9,200,3,40,1\n5,60,70,88,0",
         "0,1,2,3,4\n9,200,3,40,1\n5,60,70,88,0",
         ",0,1,2,3,Target\n0,9,200,3,40,1.0\n1,5,60,70,88,0.0",
@@ -64,7 +66,10 @@ def test_splits_from_a_column_or_from_file_names(tmp_path):
     [
         ("label,a,b,c,d\n1,9,8,3,4\n\n0,5,6,7", "line 4: the number of columns"),
         ("label,a,b,c,d\n1,9,8,3,4\n0,5,,7,8", "line 3: could not convert"),
-        ("label,a,b,c,d\n1,9,8,3,4\n,5,6,7,8", "row 2 .* no label"),
+        ("label,a,b,c,d\n1,9,8,3,4\n,5,6,7,8", "row 2 .* no class"),
+        ("label,a,b,c,d\n1,9,8,3,4\nNaN,5,6,7,8", "row 2 .* no class"),
+        ("label,a,b,c,d\ncat,9,8,3,4\ndog,1,1,1,1\nTotal,10,9,4,5", "row 3 .* no class"),
+        ("label,a,b,c,d\ncat,9,8,3,4\ndog,1,1,1,1\nCat,1,9,4,5", "only in spelling"),
         ("1,9,8,3,0\n0,5,6,7,1", "which column is the class"),
         ("file,colour,shape\na.png,red,round", "which column is the class"),
         ("file,label\ngone.png,cat", "line 2: there is no file .*gone.png"),

@@ -14,7 +14,7 @@ from edgeclf.errors import InputError
 from edgeclf.progress import progress
 
 FOLDS = 5
-MAX_SIDE = 32
+MAX_VALUES = 1024
 MAX_SAMPLE = 20_000
 """The SVM's kernel matrix grows with the square of this."""
 
@@ -43,7 +43,7 @@ class Baselines:
 def cross_validate(data: str | Path, *, sample: int = 5000, seed: int = 0) -> Baselines:
     """Score logistic regression and an RBF SVM on standardised pixels of the training split.
 
-    At most `sample` images are used, stratified, and scaled down to 32 pixels on the longer side.
+    At most `sample` images are used, stratified, and scaled down to at most 1,024 values each.
     """
     from sklearn.dummy import DummyClassifier
     from sklearn.linear_model import LogisticRegression
@@ -62,9 +62,9 @@ def cross_validate(data: str | Path, *, sample: int = 5000, seed: int = 0) -> Ba
             f"{FOLDS}-fold cross-validation needs two classes with {FOLDS} training images each, "
             f"and {dataset.source} gives fewer; add images, or raise --sample."
         )
-    height, width = chosen.images.shape[1:3]
-    scale = min(1, MAX_SIDE / max(height, width))
-    size = max(1, round(height * scale)), max(1, round(width * scale))
+    height, width, channels = chosen.images.shape[1:]
+    scale = min(1, (MAX_VALUES / (height * width * channels)) ** 0.5)
+    size = max(1, int(height * scale)), max(1, int(width * scale))
     images = fit(chosen.images, size, None, dataset.source)
     features = images.reshape(len(images), -1).astype(np.float32)
     models = {

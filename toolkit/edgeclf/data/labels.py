@@ -60,6 +60,12 @@ def own_classes(source: Source, origin: str) -> tuple[str, ...]:
     names = sorted({_clean(name) for name in np.unique(part.labels).tolist()})
     if all(map(_is_number, names)):
         names.sort(key=int)
+    spellings = Counter(_loose(name) for name in names if len(name) > 1 or _is_number(name))
+    if alike := [repr(name) for name in names if spellings[_loose(name)] > 1]:
+        raise InputError(
+            f"{origin} has classes that differ only in spelling: {some(alike)}. "
+            "Spell them alike, or list each with --labels."
+        )
     if not 2 <= len(names) <= MAX_CLASSES:
         raise InputError(
             f"{origin} has {len(names):,} class{'es' * (len(names) != 1)} ({some(names)}); "
@@ -99,7 +105,8 @@ def _by_name(found: list[str], classes: Sequence[str]) -> list[int | None]:
 
 
 def _loose(name: str) -> str:
-    return str(int(name)) if _is_number(name) else re.sub(r"[\s_/:-]", "", name.casefold())
+    plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return str(int(plain)) if _is_number(plain) else re.sub(r"[\s_/:-]+", " ", plain)
 
 
 def _clean(name: str) -> str:

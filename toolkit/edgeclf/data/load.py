@@ -44,10 +44,14 @@ def load_test_images(
     *,
     shape: tuple[int, int, int] | None = None,
     classes: Sequence[str] | None = None,
+    with_train: bool = False,
 ) -> Dataset:
-    """Images to judge a finished model by: the data's test split, or all of it if it has none."""
-    pools = read_pools(source, shape, None, classes, test_only=True)
-    return pools.dataset(pools.for_testing)
+    """Images to judge a finished model by: the data's test split, or all of it if it has none.
+
+    `train` is empty, unless `with_train` is set and the data has both splits.
+    """
+    pools = read_pools(source, shape, None, classes, test_only=not with_train)
+    return pools.dataset(pools.for_testing, pools.splits.get("train") if pools.has_test else None)
 
 
 def planned_test(pools: Pools, plan: SplitPlan) -> Split:

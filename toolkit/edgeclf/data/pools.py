@@ -9,7 +9,8 @@ from edgeclf.data.arrays import as_images, to_one_type
 from edgeclf.data.dataset import Dataset, Images, Split
 from edgeclf.data.formats import locate, open_source
 from edgeclf.data.labels import class_indices, own_classes
-from edgeclf.data.photos import natural_size, read_photos
+from edgeclf.data.photo_cache import read_photos
+from edgeclf.data.photos import natural_size
 from edgeclf.data.preprocess import fit
 from edgeclf.data.source import Part, Source
 from edgeclf.data.splits import Keys, image_keys

@@ -56,14 +56,14 @@ def _spread(labels: Labels, draws: NDArray[np.float64]) -> NDArray[np.intp]:
 
 
 def held_for_test(keys: Keys, labels: Labels) -> Mask:
-    return _by_hash(keys, labels, _draws(keys >> np.uint64(32)), TEST_SHARE)
+    return _by_hash(labels, _draws(keys >> np.uint64(32)), TEST_SHARE, keep=2)
 
 
 def held_for_validation(keys: Keys, labels: Labels, plan: SplitPlan) -> Mask:
     """Which of these images validate. With the plan `test`, they are the test images."""
     count, draws = len(keys), _draws(keys)
     if plan.validation == "test":
-        return _by_hash(keys, labels, draws, 1 / 3)
+        return _by_hash(labels, draws, 1 / 3)
     held = np.zeros(count, bool)
     if plan.validation == "none":
         return held
@@ -72,7 +72,7 @@ def held_for_validation(keys: Keys, labels: Labels, plan: SplitPlan) -> Mask:
         share = SplitPlan().size
         say(f"{count:,} images cannot spare {plan.size:,.0f} for validation; taking {share:.0%}.")
     if plan.validation == "hash":
-        return _by_hash(keys, labels, draws, share)
+        return _by_hash(labels, draws, share)
     size = max(1, round(share * count))
     if plan.validation != "random" and not _grouped(labels):
         held[slice(size) if plan.validation == "first" else slice(-size, None)] = True
@@ -89,21 +89,18 @@ def _draws(keys: Keys) -> NDArray[np.float64]:
     return (keys & np.uint64(2**32 - 1)) / 2**32
 
 
-def _by_hash(keys: Keys, labels: Labels, draws: NDArray[np.float64], share: float) -> Mask:
+def _by_hash(labels: Labels, draws: NDArray[np.float64], share: float, keep: int = 1) -> Mask:
     """An image is held if its own draw is under `share`, so that adding one moves no other.
 
-    A class so small that it falls on one side sends its nearest image across; if it has only one,
-    that is not held. Copies of an image stay together.
+    A small class moves its own threshold, so as to give one image and `keep` some, as far as it
+    has them. Copies of an image have one draw, and stay together.
     """
-    held = draws < share
-    for label in np.flatnonzero(np.bincount(labels)):
-        members = np.flatnonzero(labels == label)
-        lowest, highest = members[draws[members].argmin()], members[draws[members].argmax()]
-        if held[members].all():
-            held[keys == keys[highest]] = False
-        elif not held[members].any() and keys[lowest] != keys[highest]:
-            held[keys == keys[lowest]] = True
-    return held
+    held = []
+    for label in np.unique(labels):
+        distinct = np.unique(draws[labels == label])
+        wanted = max(1, min(np.count_nonzero(distinct < share), len(distinct) - keep))
+        held.append(distinct[: min(wanted, len(distinct) - 1)])
+    return np.isin(draws, np.concatenate(held))
 
 
 def _grouped(labels: Labels) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 _LABEL = ("label", "labels", "labelname", "class", "classname", "category", "target", "y")
 _SPLIT = ("split", "set", "subset", "partition")
 _INDEX = ("", "id", "index", "unnamed0")
+_NO_CLASS = re.compile(r"|nan|-?inf|#?n/a|#\S+[!?]", re.IGNORECASE)
 _LOOK_AHEAD = 30
 
 
@@ -58,8 +60,7 @@ def read_table(path: Path) -> Source:
         table = _find_table(path)
         reader = _read_paths if any(map(_is_path, table.first)) else _read_pixels
         images, labels, splits = reader(table)
-    # A spreadsheet or data frame may have turned the class 3 into 3.0.
-    names = np.array([re.sub(r"^(-?\d+)[.,]0+$", r"\1", label) for label in labels])
+    names = _class_names(labels, path)
     parts = {}
     for split in dict.fromkeys(splits):
         rows = np.flatnonzero(np.array(splits) == split)
@@ -68,6 +69,29 @@ def read_table(path: Path) -> Source:
         else:
             parts[split] = Part(str(path), names[rows], partial(np.take, images, rows, axis=0))
     return Source(parts)
+
+
+def _class_names(labels: list[str], path: Path) -> NDArray[np.str_]:
+    """A spreadsheet may turn the class 3 into 3.0, and leave cells that are no class at all."""
+    counts = Counter(labels)
+    words = [label for label in counts if not _is_number(label)]
+    odd = [label for label in counts if _NO_CLASS.fullmatch(label)]
+    if sum(counts[word] for word in words) == 1 and len(counts) < len(labels):
+        odd += words  # One word among class numbers.
+    if labels[-1].lower() in ("total", "sum") and counts[labels[-1]] == 1:
+        odd.append(labels[-1])
+    if odd:
+        raise InputError(
+            f"{path}: row {labels.index(odd[0]) + 1} of the data has the label {odd[0]!r}, "
+            "which is no class; correct or remove it."
+        )
+    names = {label: label for label in counts}
+    for label in counts.keys() - words:
+        if (number := float(label.replace(",", "."))).is_integer() and not re.fullmatch(
+            "[0-9]+", label
+        ):
+            names[label] = str(int(number))
+    return np.array([names[label] for label in labels])
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -159,8 +183,6 @@ def _read_paths(table: _Table) -> tuple[list[str], list[str], list[str]]:
                 raise ValueError(f"it has more than {width} cells; quote names with a separator")
             if not file.is_file():
                 raise ValueError(f"there is no file {file}")
-            if not row[label_column]:
-                raise ValueError(f"{file.name} has no label")
             splits.append("train" if split_column is None else _split(row[split_column]))
         except ValueError as error:
             raise InputError(f"{table.path}, line {number}: {error}.") from error
@@ -178,9 +200,12 @@ def _image_folder(table: Path, first: str) -> Path:
 
 def _read_pixels(table: _Table) -> tuple[NDArray[np.float32], list[str], list[str]]:
     label_column, split_column = table.column(_LABEL), table.column(_SPLIT)
-    columns = sorted(set(range(len(table.first))) - table.spare_columns())
+    everything = set(range(len(table.first)))
+    columns = sorted(everything - table.spare_columns())
+    if label_column is not None:
+        columns = _numbered(table.header, columns) or columns
     ends = [columns[0], columns[-1]] if label_column is None else [label_column]
-    texts: dict[int, list[str]] = {column: [] for column in (*ends, *table.spare_columns())}
+    texts: dict[int, list[str]] = {column: [] for column in (*ends, *everything - set(columns))}
     rows = _parse(table, texts)
     if label_column is None:
         likely = [column for column in ends if not all(map(_is_number, set(texts[column])))]
@@ -190,11 +215,20 @@ def _read_pixels(table: _Table) -> tuple[NDArray[np.float32], list[str], list[st
         label_column = likely[0]
         for column in set(ends) - {label_column}:
             rows[:, column] = [float(cell) for cell in texts[column]]
-    labels = texts[label_column]
-    if "" in labels:
-        raise InputError(f"{table.path}: row {labels.index('') + 1} of the data has no label.")
     splits = ["train"] * len(rows) if split_column is None else map(_split, texts[split_column])
-    return rows[:, [c for c in columns if c != label_column]], labels, list(splits)
+    return rows[:, [c for c in columns if c != label_column]], texts[label_column], list(splits)
+
+
+def _numbered(header: list[str], columns: list[int]) -> list[int] | None:
+    """The columns `pixel0`, `pixel1`… in that order, if nearly all are headed so."""
+    matches = {
+        c: re.fullmatch(r"[a-z]*([0-9]{1,9})", header[c]) for c in columns if c < len(header)
+    }
+    numbers = {column: int(match[1]) for column, match in matches.items() if match}
+    consecutive = np.diff(sorted(numbers.values())) == 1
+    if len(numbers) >= max(4, len(columns) - 3) and consecutive.all():
+        return sorted(numbers, key=numbers.__getitem__)
+    return None
 
 
 def _parse(table: _Table, texts: dict[int, list[str]]) -> NDArray[np.float32]:
@@ -210,9 +244,7 @@ def _parse(table: _Table, texts: dict[int, list[str]]) -> NDArray[np.float32]:
         texts[column].append(cell.strip())
         return 0
 
-    converters: dict[int | str, Callable[[str], float]] = {
-        column: partial(collect, column) for column in texts if column < len(table.first)
-    }
+    converters: dict[int | str, Callable[[str], float]] = {c: partial(collect, c) for c in texts}
     try:
         return np.loadtxt(
             lines(), np.float32, None, table.delimiter, converters, ndmin=2, quotechar='"'
