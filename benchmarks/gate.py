@@ -2,15 +2,19 @@
 
 import json
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from benchmarks.data import measure
 from benchmarks.report import BUNDLE
+from click.testing import CliRunner, Result
 
 from edgeclf.bundle import open_bundle
+from edgeclf.cli.main import main as command_line
+from edgeclf.data.dataset import Split
+from edgeclf.data.load import load_dataset
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from faults import FAULTS
@@ -23,18 +27,17 @@ main()
 """
 
 
-def edgeclf(*arguments: object) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "edgeclf", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+def edgeclf(*arguments: object) -> Result:
+    return CliRunner().invoke(command_line, list(map(str, arguments)))
 
 
 def caught(name: str, code: int, cause: str, *arguments: object) -> bool:
     result = edgeclf("verify", *arguments, "--json")
-    verdict = json.loads(result.stdout) if result.returncode == 1 else None
+    verdict = json.loads(result.stdout) if result.exit_code == 1 else None
     said = verdict["diagnosis"]["cause"] if verdict else result.stderr.strip()
-    right = result.returncode == code and cause in said
+    right = result.exit_code == code and cause in said
     print(
-        f"  {name:30} exit {result.returncode}  {cause if right else 'WRONG: ' + said}", flush=True
+        f"  {name:30} exit {result.exit_code}  {cause if right else 'WRONG: ' + said}", flush=True
     )
     return right
 
@@ -53,19 +56,32 @@ def planted_faults(shared: Path, bundle: Path, scratch: Path) -> None:
     print(f"Planted faults with the right exit code and cause: {sum(results)} of {len(results)}")
 
 
+def subset(path: Path, train: Split, test: Split) -> Path:
+    np.savez(
+        path, x_train=train.images, y_train=train.labels, x_test=test.images, y_test=test.labels
+    )
+    return path
+
+
 def sound_exports(shared: Path, scratch: Path) -> None:
-    """Ten calibrations of a CNN on 10,000 test images, and ten trainings of an MLP on 360."""
-    model, data = shared / "models/fashion-cnn.float.tflite", shared / "data/fashion-mnist"
-    codes = []
-    for seed in range(10):
-        run, options = scratch / f"run{seed}", ("--int8", "--seed", seed)
-        edgeclf("train", "digits-mlp", "--seed", seed, "--out", run).check_returncode()
-        for name, source in (("digits", [run]), ("fashion", [model, "--data", data])):
-            out = scratch / f"{name}{seed}"
-            code = edgeclf("export", *source, *options, "--out", out).returncode
-            codes.append(code or edgeclf("verify", out).returncode)
-            print(f"  {name}, seed {seed}: exit {codes[-1]}", flush=True)
-    print(f"False alarms: {sum(map(bool, codes))} of {len(codes)} sound exports")
+    """Two networks and 20 calibrations, on test sets small enough for luck to matter."""
+    fashion = load_dataset(shared / "data/fashion-mnist")
+    cifar = load_dataset(shared / "data/cifar10-lossless-1000.npz", test_only=True).test
+    alarms = 0
+    for seed, images in enumerate([10_000] * 4 + [1000] * 5 + [360] * 5 + [700] * 6):
+        rng, name = np.random.default_rng(seed), "resnet8" if images == 700 else "fashion-cnn"
+        if name == "resnet8":
+            train, test = map(cifar.take, np.split(rng.permutation(len(cifar)), [300]))
+        else:
+            train = fashion.train.take(rng.permutation(len(fashion.train))[:2000])
+            test = fashion.test.take(rng.permutation(len(fashion.test))[:images])
+        model, out = shared / f"models/{name}.float.tflite", scratch / f"sound{seed}"
+        options = "--data", subset(scratch / f"data{seed}.npz", train, test), "--out", out
+        result = edgeclf("export", "--int8", model, *options, *["--logits"] * (seed % 2))
+        alarms += bool(result.exit_code)
+        said = result.output[result.output.find("Gate ") :].partition("\nBundle")[0]
+        print(f"  {name:12} {said}", flush=True)
+    print(f"False alarms: {alarms} of 20 sound exports")
 
 
 def main(shared: Path, bundle: Path = BUNDLE) -> None:

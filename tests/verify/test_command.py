@@ -16,7 +16,7 @@ from edgeclf.data.load import load_dataset
 from edgeclf.errors import InputError
 from edgeclf.firmware.arena import tflm_arena
 from edgeclf.graph.read import read_graph
-from edgeclf.verify.api import verify_bundle
+from edgeclf.verify.api import verify_bundle, verify_file
 from faults import FAULTS, edit, swap_classes, values
 
 DOCS = (Path(__file__).parents[2] / "docs/gate.md").read_text(encoding="utf-8")
@@ -136,6 +136,38 @@ def test_foreign_files(cli, bundle):
     assert document["baseline_accuracy"] == inside["baseline_accuracy"]
     assert document["accuracy"] == inside["accuracy"]
     assert verdict(cli, bundle.onnx, "--baseline", bundle.baseline)["passed"]
+
+
+@pytest.mark.parametrize("suffix", ["", "_test"])
+def test_a_file_is_judged_on_all_of_unsplit_data(cli, bundle, suffix):
+    with np.load("data.npz") as arrays:
+        np.savez("one.npz", **{f"{role}{suffix}": arrays[f"{role}_test"] for role in "xy"})
+    for path in (bundle.tflite, bundle.baseline):
+        shutil.copy(path, path.name)
+    document = verdict(
+        cli, bundle.tflite.name, "--baseline", "baseline.tflite", "--data", "one.npz"
+    )
+    assert document["images"] == 400
+    assert any("inflated" in note for note in document["notes"]) == (not suffix)
+
+
+def test_float_data(cli, bundle):
+    with np.load("data.npz") as arrays:
+        np.savez(
+            "floats.npz",
+            **{
+                **arrays,
+                "x_test": arrays["x_test"] / np.float32(255) * 0.999,
+                "x_train": arrays["x_train"] / np.float32(255) * 0.999,
+            },
+        )
+    floats = load_dataset("floats.npz")
+    contract = bundle.manifest.input.model_copy(update={"dtype": "float32"})
+    assert floats.test.images.dtype == "float32"
+    tiny.seal(bundle, input=contract)
+    verdict = verify_file(bundle.tflite, bundle.baseline, data=floats)
+    assert verdict.passed
+    assert verdict.accuracy > 0.9
 
 
 def test_labels_give_a_foreign_models_order(cli, bundle):

@@ -108,6 +108,8 @@ class Runner(ABC):
         if images.shape[1:] != self.shape:
             raise InputError(f"{self.name} takes images of {self.shape}, not {images.shape[1:]}.")
         port, pixels = self.input, self.contract.dtype == "uint8"
+        if pixels != (images.dtype == np.uint8):
+            raise InputError(f"{self.name} takes {self.contract.dtype} images, not {images.dtype}.")
         if pixels and port.dtype in ("int8", "uint8") and not (self.foreign and port.scale):
             values = images if port.dtype == "uint8" else (images ^ 0x80).view(np.int8)
         elif not pixels and self.quantized and not self.foreign:

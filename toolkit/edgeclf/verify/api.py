@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from edgeclf.bundle import Bundle
 from edgeclf.contract import Scaling
 from edgeclf.data.dataset import Dataset
-from edgeclf.data.load import load_dataset
+from edgeclf.data.load import load_dataset, load_test_images
 from edgeclf.errors import InputError
 from edgeclf.runtimes.runner import Runner, open_runner
 from edgeclf.verify.budgets import budget_checks
@@ -120,7 +121,9 @@ def _judge(
 def _on_device(case: Case) -> Runner:
     from edgeclf.firmware.host import CompiledRunner
 
-    return CompiledRunner(case.main.path, case.main.contract, foreign=case.main.foreign)
+    runner = CompiledRunner(case.main.path, case.main.contract)
+    runner.foreign = case.main.foreign
+    return runner
 
 
 def _released(old: Bundle, case: Case) -> Answers:
@@ -137,12 +140,15 @@ def _released(old: Bundle, case: Case) -> Answers:
         )
     test = data.test
     if contract.shape != test.images.shape[1:]:
-        plan = (case.bundle or old).manifest.data.plan
-        test = load_dataset(
-            data.source, shape=contract.shape, classes=data.classes, plan=plan, test_only=True
-        ).test
+        fitted: dict[str, Any] = {"shape": contract.shape, "classes": data.classes}
+        test = load_test_images(data.source, **fitted).test
+        if len(test) != len(data.test):  # the test split is a part of these
+            plan = (case.bundle or old).manifest.data.plan
+            test = load_dataset(data.source, plan=plan, test_only=True, **fitted).test
         if not np.array_equal(test.labels, data.test.labels):
-            raise InputError(f"{old.folder} has another test split; give --data one of its own.")
+            raise InputError(
+                f"{old.folder} takes another image size; give --data test images only."
+            )
     name = f"{old.folder.resolve().name}/{old.tflite.name}"
     found = answers(name, open_runner(old.tflite, contract), test, labels)
     order = np.array([data.classes.index(label) for label in labels])

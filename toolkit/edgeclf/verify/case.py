@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from edgeclf.bundle import Bundle, open_bundle
-from edgeclf.contract import InputContract, Scaling, SplitPlan
+from edgeclf.contract import InputContract, Scaling
 from edgeclf.data.dataset import Dataset
-from edgeclf.data.load import load_dataset
+from edgeclf.data.load import load_test_images
 from edgeclf.data.provenance import recorded_dataset
 from edgeclf.errors import InputError
 from edgeclf.runtimes.runner import Runner, open_runner
@@ -61,7 +61,7 @@ def file_case(
     if not isinstance(data, Dataset):
         if home := theirs or ours:
             record = home.manifest.model_copy(update={"labels": classes or home.manifest.labels})
-            data = recorded_dataset(record, home.folder, data)
+            data = recorded_dataset(record, home.folder, data, test_only=True)
         else:
             data = _data_for([open_runner(baseline), open_runner(file)], data, classes)
     if theirs and not scaling:
@@ -99,4 +99,4 @@ def _data_for(runners: list[Runner], data: str | None, classes: tuple[str, ...] 
         raise InputError("There are no images to compare the two files on; name them with --data.")
     stated = [r.shape for r in runners if len(r.layout) > 1 and all(r.input.shape[1:])]
     shape = stated[0] if stated else None
-    return load_dataset(data, shape=shape, classes=classes, plan=SplitPlan(validation="none"))
+    return load_test_images(data, shape=shape, classes=classes, with_train=True)

@@ -36,7 +36,7 @@ from edgeclf.verify.twin import (
 
 _SAMPLE = 200
 _FOLLOWS = 0.75  # agreement with the baseline, once a fault is allowed for
-_ZEROED_SHARE = 0.1
+_ZEROED_SHARE = 0.2
 _PRUNE_LESS = (
     "Prune less, with a lower `prune --max-drop` or `--sparsity`, "
     "or skip the pruned stage with `export --stage baseline`."
@@ -57,9 +57,9 @@ def diagnose(case: Case, verdict: Verdict, main: Comparison) -> Diagnosis:
     limits = verdict.limits
     drifted = not main.holds(limits)
     graph = _graph(case.main) if drifted else None
-    twin = _twin(graph, case.main) if graph else None
     test = case.data.test
     sample = test.images[stratified_sample(test.labels, min(_SAMPLE, len(test)), seed=0)]
+    twin = _twin(graph, case.main, sample) if graph else None
     return (
         (input_fault(case, twin, sample) if drifted else None)
         or _class_fault(verdict)
@@ -84,11 +84,11 @@ def _graph(model: Model) -> Graph | None:
     return graph if graph and not graph.unsupported else None
 
 
-def _twin(graph: Graph, model: Model) -> bytes | None:
+def _twin(graph: Graph, model: Model, sample: Images) -> bytes | None:
     """None if LiteRT cannot run it, which must not turn a verdict into an error."""
     twin = write_graph(float_twin(graph))
     try:
-        open_runner(twin, model.contract).outputs(np.zeros((1, *model.contract.shape), np.uint8))
+        open_runner(twin, model.contract).outputs(sample[:1])
     except InputError:
         return None
     return twin
@@ -191,7 +191,7 @@ def _pruning(case: Case, graph: Graph | None, baseline: Graph | None) -> str | N
     if graph and baseline and macs(graph) < 0.95 * macs(baseline):
         return f"it has {macs(graph) / macs(baseline):.0%} of the baseline's MACs"
     if graph and baseline and (share := zeroed_share(graph, baseline)) > _ZEROED_SHARE:
-        return f"{share:.0%} of its weights were set to zero, beyond those that round to it"
+        return f"up to {share:.0%} of a layer's weights were set to zero, not merely rounded to it"
     return None
 
 

@@ -85,13 +85,12 @@ def only_rounded(graph: Graph, baseline: Graph) -> bool:
 
 
 def zeroed_share(graph: Graph, baseline: Graph) -> float:
-    """The share of weights that are zero, though the baseline's are too large to round to it."""
-    zeroed = total = 0
+    """The most of any layer's weights that are zero, though too large to have rounded to it."""
+    shares = [0.0]
     for index, ours, theirs in _pairs(graph, baseline):
-        least = 0 if graph.layers[index].kernel.dtype.kind == "f" else 1
-        zeroed += int(np.count_nonzero((ours == 0) & (np.abs(theirs) > least)))
-        total += ours.size
-    return zeroed / max(total, 1)
+        step = 0 if graph.layers[index].kernel.dtype.kind == "f" else 1
+        shares.append(float(np.mean((ours == 0) & (np.abs(theirs) > step))))
+    return max(shares)
 
 
 def _pairs(graph: Graph, baseline: Graph) -> list[tuple[int, Matrix, Matrix]]:
