@@ -5,22 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from edgeclf.data.provenance import recorded_dataset
 from edgeclf.report import page as page_module
 from edgeclf.report import pictures
 from edgeclf.report.api import write_report
 from edgeclf.runtimes.runner import open_runner
+from report.chromium import run_chromium
 from tiny import CLASSES, make_bundle
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--disable-quic",
-]
 PIXELS = """async (canvas) => {
     const read = () => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
     while (!read()[3]) await new Promise(requestAnimationFrame);
@@ -30,8 +24,8 @@ PIXELS = """async (canvas) => {
 
 @pytest.fixture(scope="module")
 def browser(tool):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=tool("chromium"), args=OFFLINE)
+    with run_chromium(tool("chromium")) as running:
+        yield running
 
 
 @pytest.fixture

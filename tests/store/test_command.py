@@ -78,3 +78,11 @@ def test_a_file_that_is_no_database_is_left_alone(cli, tmp_path):
     Path("notes.txt").write_text("my notes\n" * 50)
     assert "not a database" in cli("db", "load", "--url", "notes.txt", code=2).output
     assert Path("notes.txt").read_text() == "my notes\n" * 50
+
+
+def test_a_damaged_database_is_no_internal_fault(cli):
+    Case().store("whole.db")
+    whole = Path("whole.db").read_bytes()
+    for damaged in (whole[:5000], whole.replace(b"CREATE TABLE", b"CREA\xd4E TABLE")):
+        Path("predictions.db").write_bytes(damaged)
+        assert "predictions.db" in cli("db", "query", "confusion", code=2).output

@@ -5,6 +5,7 @@ import sqlite3
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from edgeclf.store.api import run_query
 from edgeclf.store.load import Model, show_model
 from store.cases import Case, contents, sql
 
+TO_LOAD = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, CREATE VIEW, SHOW VIEW"
 AWKWARD = (
     *("id", "Label", "max_prob", "select", "0", "7", "class_0", "a b", "a-b", "A_B", "a_b_8"),
     *(
@@ -99,11 +101,10 @@ def test_a_view_left_behind_never_shows_scores_under_the_wrong_class(server_url,
 
 
 def test_loads_at_the_same_time_take_turns(url):
-    Case().store(url)
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda n: Case((f"x{n}", "y"), 10 * n).store(url, f"n{n}"), (1, 2, 3)))
     models = run_query("models", url).rows
-    assert sorted(row[4] for row in models) == [10, 10, 20, 20, 30, 30, 300, 300]
+    assert sorted(row[4] for row in models) == [10, 10, 20, 20, 30, 30]
     shown = [(row[4],) for row in models if row[3] == "yes"]
     assert sql(url, "SELECT COUNT(*) FROM predictions") == shown
 
@@ -189,7 +190,7 @@ def test_a_database_of_format_1_still_opens(tmp_path):
     assert sql(url, "SELECT hot_dog FROM predictions ORDER BY id") == [(0.0,), (0.75,), (1.0,)]
 
 
-def as_user(server_url, user, password, privileges="ALL"):
+def as_user(server_url, user, password, privileges=TO_LOAD):
     database = sql(server_url, "SELECT DATABASE()")[0][0]
     grant = f"GRANT {privileges} ON {database}.* TO {user}@localhost IDENTIFIED BY '{password}'"
     sql(server_url, grant)
@@ -213,3 +214,11 @@ def test_a_user_who_cannot_change_the_views_changes_nothing(server_url):
     with pytest.raises(InputError, match="denied"):
         Case(("x", "y")).store(limited)
     assert contents(server_url) == before
+
+
+def test_file_names_are_stored_even_if_they_are_not_unicode(url):
+    case = Case(count=2)
+    case.test = replace(case.test, files=("猫/1.jpg", os.fsdecode(b"caf\xe9.jpg")))
+    case.store(url)
+    stored = sql(url, "SELECT file FROM edgeclf_results WHERE model_id = 1 ORDER BY id")
+    assert stored == [("猫/1.jpg",), ("caf\\udce9.jpg",)]

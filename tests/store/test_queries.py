@@ -1,4 +1,6 @@
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -134,3 +136,13 @@ def test_a_bad_question_names_its_fix(tmp_path, query, given, message):
     Case().store(url)
     with pytest.raises(InputError, match=message):
         run_query(query, url, **given)
+
+
+def test_no_query_does_more_than_a_fixed_amount_of_work_an_image(tmp_path):
+    url, count = str(tmp_path / "a.db"), 2000
+    Case(count=count).store(url)
+    parameters = {"model": 2, "against": 1, "class": 0, "limit": 5, "threshold": 0.5}
+    with closing(sqlite3.connect(url)) as connection:
+        connection.set_progress_handler(lambda: "interrupt", 1000 * count)
+        for query in QUERIES:
+            assert connection.execute(query.sql, parameters).fetchall()

@@ -37,7 +37,7 @@ def write_report(
     if plots:
         _check_outside(plots, bundle, "--plots")
     if not isinstance(data, Dataset):
-        data = recorded_dataset(bundle.manifest, bundle.folder, data)
+        data = report_data(bundle, data)
     verdict = verdict or verify_bundle(bundle, data=data)
     findings = gather(bundle, data, verdict, timings or ()) if verdict.comparisons else None
     pictures = Pictures(data) if images else None
@@ -49,6 +49,11 @@ def write_report(
         (scratch / out.name).write_bytes(render(bundle, verdict, findings, pictures))
         (scratch / out.name).replace(out)
     return out
+
+
+def report_data(bundle: Bundle, data: str | None = None) -> Dataset:
+    """All the recorded splits; of other `data`, only the images that `verify` would test on."""
+    return recorded_dataset(bundle.manifest, bundle.folder, data, test_only=data is not None)
 
 
 def report_path(bundle: Bundle, out: Path | None = None, *, images: bool = True) -> Path:

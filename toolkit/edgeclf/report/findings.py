@@ -63,7 +63,8 @@ def gather(
     bundle: Bundle, dataset: Dataset, verdict: Verdict, timings: Sequence[Timing] = ()
 ) -> Findings:
     """`timings` are matched by file name; without both files' at one thread, they are measured."""
-    files, drift = (bundle.baseline, bundle.tflite), verdict.comparisons[0].drift
+    files = bundle.baseline, bundle.tflite
+    drift = next(c.drift for c in verdict.comparisons if c.candidate.file == bundle.tflite.name)
     timed = {timing.file.name: timing for timing in timings if timing.threads == 1}
     if not all(file.name in timed for file in files):
         timed = {t.file.name: t for t in bench_files(files, seconds=_SECONDS_OF_TIMING)}

@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _explorer(findings: Findings, pictures: Pictures | None) -> dict[str, Any]:
         "steps": _SCORE_STEPS,
         "worst": predictions.worst.tolist(),
         "samples": predictions.samples.tolist(),
-        "files": [files[i] for i in ids] if files and pictures else None,
+        "files": ["/".join(Path(files[i]).parts[-2:]) for i in ids] if files and pictures else None,
         "sheets": asdict(pictures.sheets(ids)) if pictures else None,
     }
 
@@ -79,12 +80,16 @@ def _environment() -> Environment:
     environment.globals |= {"cost": cost, "charts": charts, "estimated_arena": estimated_arena}
     environment.filters |= {
         "commas": "{:,}".format,
-        "percent": lambda share, places=1: "–" if math.isnan(share) else f"{share:.{places}%}",
+        "percent": _percent,
         "signed": _signed,
         "size": lambda count: _scaled(count, 1024, ("B", "KiB", "MiB", "GiB")),
         "duration": lambda microseconds: _scaled(microseconds, 1000, ("µs", "ms", "s")),
     }
     return environment
+
+
+def _percent(share: float, places: int = 1) -> str:
+    return "–" if math.isnan(share) else f"{share:.{places}%}"
 
 
 def _signed(value: float, places: int = 2) -> str:

@@ -64,7 +64,8 @@ class Pictures:
         self.test = dataset.test
         images = self.test.images
         pixels = images.dtype == np.uint8
-        self.black, self.white = (0, dataset.white) if pixels else (images.min(), images.max())
+        self.black = 0.0 if pixels else float(images.min())
+        self.white = float(dataset.white if pixels else images.max())
 
     def pixels(self, ids: Indices, side: int = MAX_SIDE) -> Pixels:
         """(count, height, width, 1 or 3), shrunk to at most `side` each way."""

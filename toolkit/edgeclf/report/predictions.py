@@ -31,7 +31,7 @@ class Predictions:
     @property
     def predicted(self) -> Indices:
         """(model, image). A tie goes to the lowest class."""
-        return self.classes[np.arange(len(self.labels)), self.scores.argmax(axis=2)]
+        return np.take_along_axis(self.classes, self.scores.argmax(axis=2).T, axis=1).T
 
     @property
     def worst(self) -> Indices:

@@ -11,7 +11,7 @@ from edgeclf.errors import InputError
 from edgeclf.store import schema
 from edgeclf.store.database import DEFAULT_URL, connect
 from edgeclf.store.load import Loaded, Model, store_predictions
-from edgeclf.store.queries import IMAGES_IN_COMMON, Query, find_query
+from edgeclf.store.queries import PAIRS, Query, find_query
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def run_query(
     with connect(url) as connection:
         chosen = schema.find_model(connection, model)
         classes = schema.read_classes(connection, chosen.model_id)
-        names = (schema.model_name(chosen),) if query.takes("model") else ()
+        names = [schema.model_name(chosen)] if query.takes("model") else []
         parameters = {
             "model": chosen.model_id,
             "limit": query.limit if limit is None else limit,
@@ -81,7 +81,7 @@ def run_query(
             parameters["class"] = _find_class(query, classes, class_name)
         if query.takes("against"):
             other = _find_other(connection, chosen, against)
-            names = (schema.model_name(other), *names)
+            names.insert(0, schema.model_name(other))
             parameters["against"] = other.model_id
         limited = parameters["limit"] is not None and not query.spread
         result = connection.execute(
@@ -91,7 +91,7 @@ def run_query(
     if query.spread:
         columns = (*columns[:-2], *(row.column_name for row in classes))
         rows = _spread(rows, len(classes))[:limit]
-    return Answer(names, columns, rows)
+    return Answer(tuple(names), columns, rows)
 
 
 def _find_class(query: Query, classes: list[Row[Any]], wanted: str | None) -> int:
@@ -115,7 +115,7 @@ def _find_other(connection: Connection, chosen: Row[Any], name: str | None) -> R
     if other.model_id == chosen.model_id:
         raise InputError(f"{schema.model_name(other)} is on both sides; name another in --against.")
     pair = {"model": chosen.model_id, "against": other.model_id}
-    if connection.execute(text(IMAGES_IN_COMMON), pair).first() is None:
+    if connection.execute(text(f"SELECT id FROM {PAIRS} LIMIT 1"), pair).first() is None:
         raise InputError(
             f"{schema.model_name(other)} and {schema.model_name(chosen)} have no test image in "
             "common; --against needs a model with the same images at the same size."
@@ -124,10 +124,7 @@ def _find_other(connection: Connection, chosen: Row[Any], name: str | None) -> R
 
 
 def _spread(rows: tuple[tuple[Any, ...], ...], class_count: int) -> tuple[tuple[Any, ...], ...]:
-    wide: dict[tuple[Any, ...], list[Any]] = {}
+    wide: dict[tuple[Any, ...], dict[int, Any]] = {}
     for *key, class_id, value in rows:
-        if tuple(key) not in wide:
-            wide[tuple(key)] = [0] * class_count
-        if class_id is not None:
-            wide[tuple(key)][class_id] = value
-    return tuple((*key, *values) for key, values in wide.items())
+        wide.setdefault(tuple(key), {})[class_id] = value
+    return tuple((*key, *(row.get(i, 0) for i in range(class_count))) for key, row in wide.items())

@@ -59,6 +59,8 @@ def connect(text: str, *, write: bool = False, create: bool = False) -> Iterator
     except DBAPIError as error:
         reason = error.orig.args[-1] if error.orig and error.orig.args else "the connection failed"
         raise InputError(f"Database {describe_url(text)}: {reason}. Check --url.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"Database {describe_url(text)} is damaged. Check --url.") from None
 
 
 def _open(engine: Engine) -> Connection:

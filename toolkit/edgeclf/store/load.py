@@ -146,17 +146,34 @@ def _insert_rows(
             )
         ids = np.arange(start, start + len(scores))
         results = ids, test.labels[part], scores.argmax(1), scores.max(1), keys[part]
-        files = test.files[part] if test.files else [None] * len(ids)
+        files: Sequence[str | None] = [None] * len(ids)
+        if test.files:  # A file's name need not be valid Unicode, and a database's text must.
+            files = [file.encode(errors="backslashreplace").decode() for file in test.files[part]]
         _insert(connection, schema.results, model_id, *(a.tolist() for a in results), files)
-        cells = ids.repeat(class_count), np.tile(np.arange(class_count), len(ids)), scores.ravel()
-        _insert(connection, schema.probabilities, model_id, *(a.tolist() for a in cells))
+        _insert_scores(connection, model_id, start, scores)
         advance(len(ids))
+
+
+def _insert_scores(
+    connection: Connection, model_id: int, first_id: int, scores: NDArray[np.float32]
+) -> None:
+    rows, class_ids = np.indices(scores.shape)
+    columns = [array.ravel().tolist() for array in (first_id + rows, class_ids, scores)]
+    if is_sqlite(connection):
+        return _insert(connection, schema.probabilities, model_id, *columns)
+    # These are all numbers, and PyMySQL would spend most of a load escaping them.
+    values = ",".join(f"({model_id},{i},{c},{p!r})" for i, c, p in zip(*columns, strict=True))
+    connection.exec_driver_sql(f"{_insert_into(schema.probabilities)} {values}")
 
 
 def _insert(connection: Connection, table: Table, model_id: int, *columns: Sequence[Any]) -> None:
     """Tuples go straight to the driver, which is several times faster than a dict a row."""
     marks = ", ".join(["?" if is_sqlite(connection) else "%s"] * len(table.columns))
     connection.exec_driver_sql(
-        f"INSERT INTO {table.name} ({', '.join(table.columns.keys())}) VALUES ({marks})",
+        f"{_insert_into(table)} ({marks})",
         list(zip([model_id] * len(columns[0]), *columns, strict=True)),
     )
+
+
+def _insert_into(table: Table) -> str:
+    return f"INSERT INTO {table.name} ({', '.join(table.columns.keys())}) VALUES"

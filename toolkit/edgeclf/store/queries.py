@@ -1,7 +1,7 @@
 """The named queries, in SQL that SQLite, MySQL, MariaDB and SingleStore all take.
 
-They group by class number, since a server may compare names without case; they order every result
-fully, with ties going to the lowest id; and `1e0 *` keeps a division in floating point.
+They group by class number and compare names in HEX, since a server may ignore case. They order
+every result fully, with ties going to the lowest id. `1e0 *` keeps a division in floating point.
 """
 
 from dataclasses import dataclass
@@ -31,25 +31,29 @@ class Query:
         return f":{parameter}" in self.sql
 
 
-def _named_results(parameter: str) -> str:
-    return f"""(
-        SELECT r.id, r.label_id, r.predicted_id, r.max_prob, r.image_key,
-            t.name AS label, c.name AS predicted_class
-        FROM edgeclf_results r
-        JOIN edgeclf_classes t ON t.model_id = r.model_id AND t.class_id = r.label_id
-        JOIN edgeclf_classes c ON c.model_id = r.model_id AND c.class_id = r.predicted_id
-        WHERE r.model_id = :{parameter})"""
-
-
-_P = f"{_named_results('model')} p"
-_BOTH = f"{_P} JOIN {_named_results('against')} a ON a.image_key = p.image_key"
-_RIGHT = "COUNT(CASE WHEN p.label_id = p.predicted_id THEN 1 END)"
-_RIGHT_BEFORE = "COUNT(CASE WHEN HEX(p.label) = HEX(a.predicted_class) THEN 1 END)"
+_NAMED = """SELECT r.model_id, r.id, r.label_id, r.predicted_id, r.max_prob, r.image_key,
+        t.name AS label, c.name AS predicted_class
+    FROM edgeclf_results r
+    JOIN edgeclf_classes t ON t.model_id = r.model_id AND t.class_id = r.label_id
+    JOIN edgeclf_classes c ON c.model_id = r.model_id AND c.class_id = r.predicted_id"""
+_P = f"({_NAMED} WHERE r.model_id = :model) p"
+# Grouping pairs the images: a planner without fresh statistics makes a self-join quadratic.
+PAIRS = f"""(
+    SELECT MAX(CASE WHEN model_id = :model THEN id END) AS id,
+        MAX(CASE WHEN model_id = :model THEN label_id END) AS label_id,
+        MAX(CASE WHEN model_id = :model THEN label END) AS label,
+        MAX(CASE WHEN model_id = :against THEN predicted_class END) AS class_before,
+        MAX(CASE WHEN model_id = :model THEN predicted_class END) AS class_after,
+        MAX(CASE WHEN model_id = :against THEN max_prob END) AS prob_before,
+        MAX(CASE WHEN model_id = :model THEN max_prob END) AS prob_after
+    FROM ({_NAMED} WHERE r.model_id IN (:model, :against)) p
+    GROUP BY image_key HAVING COUNT(*) = 2) pairs"""
+_RIGHT = "COUNT(CASE WHEN label_id = predicted_id THEN 1 END)"
+_RIGHT_BEFORE = "COUNT(CASE WHEN HEX(label) = HEX(class_before) THEN 1 END)"
+_RIGHT_AFTER = "COUNT(CASE WHEN HEX(label) = HEX(class_after) THEN 1 END)"
 _BANDS = " UNION ALL ".join(
     f"SELECT {low}e0 AS at_least, {high}e0 AS up_to" for low, high in pairwise(CONFIDENCE_EDGES)
 )
-
-IMAGES_IN_COMMON = f"SELECT p.id FROM {_BOTH} LIMIT 1"
 
 QUERIES = (
     Query(
@@ -130,28 +134,26 @@ QUERIES = (
     Query(
         "confusion",
         "The confusion matrix, a row for each true class",
-        """SELECT t.class_id AS id, t.name AS label, r.predicted_id, COUNT(r.id)
-        FROM edgeclf_classes t
-        LEFT JOIN edgeclf_results r ON r.model_id = t.model_id AND r.label_id = t.class_id
-        WHERE t.model_id = :model GROUP BY t.class_id, t.name, r.predicted_id
-        ORDER BY t.class_id""",
+        """SELECT t.class_id AS id, t.name AS label, predicted_id, images FROM edgeclf_classes t
+        LEFT JOIN (
+            SELECT label_id, predicted_id, COUNT(*) AS images FROM edgeclf_results
+            WHERE model_id = :model GROUP BY label_id, predicted_id
+        ) cells ON label_id = t.class_id WHERE t.model_id = :model ORDER BY t.class_id""",
         spread=True,
     ),
     Query(
         "changed",
         "Images that --against and the model call differently",
-        f"""SELECT p.id, p.label, a.predicted_class AS class_before,
-            p.predicted_class AS class_after, a.max_prob AS prob_before, p.max_prob AS prob_after
-        FROM {_BOTH}
-        WHERE HEX(a.predicted_class) <> HEX(p.predicted_class) ORDER BY p.id""",
+        f"""SELECT id, label, class_before, class_after, prob_before, prob_after FROM {PAIRS}
+        WHERE HEX(class_before) <> HEX(class_after) ORDER BY id""",
     ),
     Query(
         "recall",
         "Recall per class, of --against and of the model",
-        f"""SELECT p.label, COUNT(*) AS images, 1e0 * {_RIGHT_BEFORE} / COUNT(*) AS recall_before,
-            1e0 * {_RIGHT} / COUNT(*) AS recall_after,
-            1e0 * ({_RIGHT} - {_RIGHT_BEFORE}) / COUNT(*) AS difference
-        FROM {_BOTH} GROUP BY p.label_id, p.label ORDER BY p.label_id""",
+        f"""SELECT label, COUNT(*) AS images, 1e0 * {_RIGHT_BEFORE} / COUNT(*) AS recall_before,
+            1e0 * {_RIGHT_AFTER} / COUNT(*) AS recall_after,
+            1e0 * ({_RIGHT_AFTER} - {_RIGHT_BEFORE}) / COUNT(*) AS difference
+        FROM {PAIRS} GROUP BY label_id, label ORDER BY label_id""",
     ),
     Query(
         "classes",

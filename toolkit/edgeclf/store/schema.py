@@ -11,7 +11,6 @@ from sqlalchemy import (
     Column,
     Connection,
     Double,
-    Index,
     Integer,
     MetaData,
     Row,
@@ -59,7 +58,6 @@ results = _table(
     file=Text,
 )
 probabilities = _table("edgeclf_probabilities", ("model_id", "id", "class_id"), probability=Double)
-_by_image = Index("edgeclf_results_by_image", results.c.model_id, results.c.image_key)
 
 
 def existing_names(connection: Connection) -> tuple[dict[str, str], dict[str, str]]:
@@ -104,10 +102,9 @@ def _check_version(connection: Connection) -> None:
 
 
 def create_tables(connection: Connection, missing: list[Table]) -> None:
-    """Safe to repeat after an interruption."""
+    """Safe to repeat after an interruption, or beside another load that does the same."""
     for table in missing:
         connection.execute(CreateTable(table, if_not_exists=True))
-    _by_image.create(connection, checkfirst=True)
     connection.execute(
         insert(state)
         .values(id=1, format_version=FORMAT_VERSION)

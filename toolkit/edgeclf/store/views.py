@@ -60,30 +60,33 @@ def check_views(connection: Connection) -> set[str]:
 
 def update_views(connection: Connection) -> None:
     """Point both views at the shown model. On a server, this commits."""
-    existing = check_views(connection)
     while True:
         shown = connection.scalar(select(state.c.shown_model_id))
         columns = [row.column_name for row in read_classes(connection, shown)]
         for view in (PLAIN, WITH_MAX):
             query = _select(connection, shown or 0, columns, with_max=view == WITH_MAX)
-            _define(connection, view, query, view in existing)
-            existing.add(view)
+            _define(connection, view, query)
         # DDL holds no row lock, so another load may have finished meanwhile.
         if connection.scalar(select(state.c.shown_model_id)) == shown:
             return
 
 
-def _define(connection: Connection, view: str, query: str, exists: bool) -> None:
+def _define(connection: Connection, view: str, query: str) -> None:
     run = connection.exec_driver_sql
-    if exists and not is_sqlite(connection):
+    if view not in check_views(connection):
+        try:
+            run(f"CREATE VIEW {view} AS {query}")
+        except OperationalError:
+            if view not in check_views(connection):  # Otherwise another load was quicker.
+                raise
+    elif is_sqlite(connection):
+        run(f"DROP VIEW {view}")
+        run(f"CREATE VIEW {view} AS {query}")
+    else:
         try:
             run(f"ALTER VIEW {view} AS {query}")  # SingleStore has no CREATE OR REPLACE VIEW.
         except OperationalError:  # MySQL lets another user alter a view only by taking it over.
             run(f"ALTER DEFINER = CURRENT_USER VIEW {view} AS {query}")
-        return
-    if exists:
-        run(f"DROP VIEW {view}")
-    run(f"CREATE VIEW {view} AS {query}")
 
 
 def _select(connection: Connection, model_id: int, columns: list[str], with_max: bool) -> str:

@@ -35,14 +35,13 @@ def command(
       edgeclf report exported/fashion-cnn --no-images
     """
     from edgeclf.bundle import open_bundle
-    from edgeclf.data.provenance import recorded_dataset
-    from edgeclf.report.api import report_path, write_report
+    from edgeclf.report.api import report_data, report_path, write_report
     from edgeclf.verify.api import verify_bundle
     from edgeclf.verify.gate import Limits
 
     opened = open_bundle(bundle)
     out = report_path(opened, out, images=not no_images)
-    dataset = recorded_dataset(opened.manifest, opened.folder, data)
+    dataset = report_data(opened, data)
     verdict = verify_bundle(opened, data=dataset, limits=Limits(max_drop, max_class_drop))
     write_report(opened, out, data=dataset, images=not no_images, verdict=verdict, plots=plots)
     if as_json:
