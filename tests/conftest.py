@@ -10,6 +10,9 @@ from edgeclf.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 
+# Some tests import ONNX Runtime before edgeclf can switch its telemetry off.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 

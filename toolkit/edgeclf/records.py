@@ -13,12 +13,16 @@ FORMAT_VERSION = 1
 
 
 class DataRecord(Value):
-    """`source` is a built-in name, or a path relative to the folder that holds this record."""
+    """`source` is a built-in name, or a path relative to the folder that holds this record.
+
+    `seen` packs short hashes of training and validation images, so that none is used as a test.
+    """
 
     source: str
     plan: SplitPlan
     fingerprints: dict[str, str]
     images: dict[str, int]
+    seen: str = ""
 
 
 class Epoch(Value):

@@ -34,7 +34,7 @@ class Run:
 
     @property
     def pruned(self) -> Path | None:
-        """The pruned float model, which gives logits; None if there is none, or nothing could go."""
+        """The pruned float model, which gives logits; None if there is none or nothing could go."""
         kept_whole = not any(step.chosen for step in self.record.pruning[1:])
         return None if kept_whole else self.folder / PRUNED / PRUNED_MODEL
 

@@ -71,7 +71,7 @@ class Quantizer:
         self.judges = judges.take(stratified_sample(judges.labels, count, seed + 1))
 
     def post_training(self, model: bytes) -> Int8:
-        attempts = self._attempts(model)
+        attempts = self.attempts(model)
         plain = next(attempts)
         if plain.drift.agreement >= _CLOSE:
             return plain
@@ -91,7 +91,7 @@ class Quantizer:
         method = "quantization-aware training"
         return self._judged(trained, ranges, pixels, method, self._scores(model))
 
-    def _attempts(self, model: bytes) -> Iterator[Int8]:
+    def attempts(self, model: bytes) -> Iterator[Int8]:
         wanted = self._scores(model)
         source, pixels = on_pixels(model, self.contract)
         for equalised in (False, True):

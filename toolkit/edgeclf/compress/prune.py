@@ -1,7 +1,7 @@
 """Search for the cheapest pruned network that will hold the gate."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from edgeclf.compress.cut import cut
 from edgeclf.compress.int8 import Quantizer
@@ -43,7 +43,7 @@ class Pruning:
     epochs: int = EPOCHS
     sparsity: float = 0.0
     strided: bool = False
-    augment: Augment = Augment()
+    augment: Augment = field(default_factory=Augment)
 
 
 def prune_model(

@@ -45,7 +45,8 @@ def data_record(dataset: Dataset, plan: SplitPlan, folder: Path) -> DataRecord:
     return DataRecord(
         source=source,
         plan=plan,
-        fingerprints=fingerprints | {"seen": base64.b64encode(b"".join(marks)).decode()},
+        fingerprints=fingerprints,
+        seen=base64.b64encode(b"".join(marks)).decode(),
         images={name: len(split) for name, split in splits.items()},
     )
 
@@ -110,7 +111,7 @@ def _matches(split: Split, record: Record, name: str) -> bool:
 def _unseen(candidates: Split, planned: Dataset, record: Record) -> Split:
     """`candidates` without the images that made the model, or failing that the planned split."""
     with reading(f"The record of {record.name}", "a list of images"):
-        packed = base64.b64decode(record.data.fingerprints.get("seen", ""))
+        packed = base64.b64decode(record.data.seen)
     remembered = {packed[i : i + _MARK_BYTES] for i in range(0, len(packed), _MARK_BYTES)}
 
     def seen(split: Split) -> Mask:

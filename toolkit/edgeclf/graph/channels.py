@@ -10,7 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeclf.graph.model import ACTIVATIONS, CONV, DENSE, DEPTHWISE, POOLS, Constant, Graph, Layer
+from edgeclf.graph.model import (
+    ACTIVATIONS,
+    CONV,
+    DENSE,
+    DEPTHWISE,
+    POOLS,
+    REDUCTIONS,
+    Constant,
+    Graph,
+    Layer,
+)
 
 Numbers = NDArray[np.intp]
 MIXERS = frozenset({CONV, DENSE})
@@ -96,7 +106,7 @@ def _passed_on(
         return np.tile(first, width // len(first))
     passes = (
         layer.op in POOLS | ACTIVATIONS
-        or (layer.op == "MEAN" and last_axis not in layer.axes)
+        or (layer.op in REDUCTIONS and last_axis not in layer.axes)
         or (layer.op == "PAD" and layer.pads[-1] == (0, 0))
     )
     return first if passes else None

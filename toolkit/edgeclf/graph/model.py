@@ -13,8 +13,9 @@ CONV, DEPTHWISE, DENSE = "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"
 WEIGHTED = frozenset({CONV, DEPTHWISE, DENSE})
 POOLS = frozenset({"MAX_POOL_2D", "AVERAGE_POOL_2D"})
 ACTIVATIONS = frozenset({"RELU", "RELU6", "LEAKY_RELU", "TANH", "LOGISTIC", "HARD_SWISH"})
-KNOWN = WEIGHTED | POOLS | ACTIVATIONS | {
-    "INPUT", "ADD", "MUL", "MEAN", "PAD", "CONCATENATION", "RESHAPE", "SOFTMAX",
+REDUCTIONS = frozenset({"MEAN", "REDUCE_MAX"})
+KNOWN = WEIGHTED | POOLS | REDUCTIONS | ACTIVATIONS | {
+    "INPUT", "ADD", "MUL", "PAD", "CONCATENATION", "RESHAPE", "SOFTMAX",
     "QUANTIZE", "DEQUANTIZE",
 }  # fmt: skip
 
@@ -49,9 +50,9 @@ class Layer:
 
     `inputs` are the positions of earlier layers. `weights` are (out, h, w, in) for a convolution,
     (1, h, w, out) for a depthwise one and (out, in) for Dense, which flattens its input; for ADD
-    and MUL with one input they are the constant operand. `axes` (MEAN, CONCATENATION) and `pads`
-    (PAD) index `shape`. `alpha` is SOFTMAX's beta or LEAKY_RELU's slope. `unsupported` says what
-    this description leaves out, if anything.
+    and MUL with one input they are the constant operand. `axes` (reductions, CONCATENATION)
+    and `pads` (PAD) index `shape`. `alpha` is SOFTMAX's beta or LEAKY_RELU's slope. `unsupported`
+    says what this description leaves out, if anything.
     """
 
     op: str

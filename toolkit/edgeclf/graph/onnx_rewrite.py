@@ -19,11 +19,22 @@ def for_integer_kernels(model: ModelProto, *, takes_pixels: bool) -> None:
     _unsigned_activations(graph)
     _dense_as_gemm(graph, {v.name for v in shapes if len(v.type.tensor_type.shape.dim) == 2})
     _float_output(graph)
+    unshare_zero_points(graph)
     if takes_pixels:
         # The int8 input was pixel - 128, so with 128 added it is the pixel.
         graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8
     else:
         _float_input(graph)
+
+
+def unshare_zero_points(graph: GraphProto) -> None:
+    """With `session.x64quantprecision`, ONNX Runtime fails on weights that share a zero point."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == _DEQUANTIZE and len(node.input) == 3 and stored.keys() >= {*node.input}:
+            own = graph.initializer.add()
+            own.CopyFrom(stored[node.input[2]])
+            own.name = node.input[2] = f"{node.output[0]}_own_zero_point"
 
 
 def with_short_names(graph: GraphProto) -> None:

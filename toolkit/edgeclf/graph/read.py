@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from edgeclf.errors import InputError
 from edgeclf.graph.flatbuffer import MALFORMED, dtype_name, enum_names, operator_name, unpack
-from edgeclf.graph.model import KNOWN, POOLS, WEIGHTED, Constant, Graph, Layer, Quant
+from edgeclf.graph.model import KNOWN, POOLS, REDUCTIONS, WEIGHTED, Constant, Graph, Layer, Quant
 
 _FUSED = enum_names(schema.ActivationFunctionType)
 _PADDINGS = enum_names(schema.Padding)
@@ -84,7 +84,7 @@ class _Reader:
             return replace(layer, unsupported=op)
         if _shape(self.subgraph.tensors[operator.outputs[0]])[:1] != (1,):
             layer = replace(layer, unsupported=f"{op} with a batch other than 1")
-        if not inputs or (op in WEIGHTED | {"MEAN", "PAD"} and len(inputs) > 1):
+        if not inputs or (op in WEIGHTED | REDUCTIONS | {"PAD"} and len(inputs) > 1):
             return replace(layer, unsupported=f"{op} with computed parameters")
         return self.with_options(layer, operands, operator.builtinOptions)
 
@@ -111,7 +111,7 @@ class _Reader:
                 fields["unsupported"] = "FULLY_CONNECTED on several rows"
         elif op in POOLS:
             fields["window"] = options.filterHeight, options.filterWidth
-        elif op == "MEAN":
+        elif op in REDUCTIONS:
             axes = sorted({int(axis) % len(source) - 1 for axis in layer.kernel.flat})
             fields |= {"axes": tuple(axes), "weights": None}
         elif op == "PAD":

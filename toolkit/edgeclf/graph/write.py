@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from edgeclf.graph.flatbuffer import pack
-from edgeclf.graph.model import DEPTHWISE, WEIGHTED, Constant, Graph, Layer, Quant
+from edgeclf.graph.model import DEPTHWISE, REDUCTIONS, WEIGHTED, Constant, Graph, Layer, Quant
 
 _OPTIONS = {
     "ADD": "AddOptions",
@@ -19,6 +19,7 @@ _OPTIONS = {
     "MAX_POOL_2D": "Pool2DOptions",
     "MEAN": "ReducerOptions",
     "MUL": "MulOptions",
+    "REDUCE_MAX": "ReducerOptions",
     "SOFTMAX": "SoftmaxOptions",
 }
 
@@ -75,7 +76,7 @@ def _tensor(name: str, shape: tuple[int, ...], dtype: str, quant: Quant | None, 
 def _constants(graph: Graph, layer: Layer) -> list[Constant]:
     if layer.op == "RESHAPE":
         return [Constant(np.array((1, *layer.shape), np.int32))]
-    if layer.op == "MEAN":
+    if layer.op in REDUCTIONS:
         return [Constant(np.array(layer.axes, np.int32) + 1)]
     if layer.op == "PAD":
         return [Constant(np.array(((0, 0), *layer.pads), np.int32))]

@@ -18,7 +18,7 @@ _PLAIN_FINISH = 0.15
 def batches(
     images: Images, contract: InputContract, augment: Augment, size: int, steps: int, seed: int
 ) -> Iterator[tuple[NDArray[np.float32], NDArray[np.intp]]]:
-    """Yield model inputs as (steps, size, h, w, c), and the index of each image as (steps, size)."""
+    """Yield model inputs as (steps, size, h, w, c), and each image's index as (steps, size)."""
     random = np.random.default_rng(seed)
     chunk = int(np.clip(_CHUNK_VALUES // (size * images[0].size), 1, max(1, steps // 20)))
     order = np.empty(0, np.intp)

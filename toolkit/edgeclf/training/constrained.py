@@ -14,7 +14,7 @@ with quiet():
     from tensorflow_model_optimization.python.core.sparsity.keras.pruning_impl import Pruning
 
 _MASK_UPDATES = 30
-_KEEPS_SCALE = POOLS | {"RESHAPE", "PAD", "CONCATENATION"}
+_KEEPS_SCALE = POOLS | {"REDUCE_MAX", "RESHAPE", "PAD", "CONCATENATION"}
 
 
 class Sparsifying(Network):

@@ -24,8 +24,8 @@ def to_tflite(forward: Callable[[Any], Any], shape: tuple[int, ...], name: str) 
         traced = tf.function(forward, autograph=False).get_concrete_function(
             tf.TensorSpec((1, *shape), name="input")
         )
-        frozen = convert_variables_to_constants_v2(traced)
         try:
+            frozen = convert_variables_to_constants_v2(traced)
             model: bytes = tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert()
         except Exception as error:
             raise InputError(f"The TFLite converter rejects {name}: {_cause(error)}") from error
@@ -38,6 +38,11 @@ def keras_to_tflite(model: Any, shape: tuple[int, ...], name: str) -> bytes:
 
 
 def _cause(error: Exception) -> str:
+    if "AssignVariableOp" in str(error):
+        return (
+            "it changes its own state as it runs, as augmentation does in a SavedModel from "
+            "Keras 3. Give the .keras file instead."
+        )
     lines = [line for line in str(error).splitlines() if line.strip()]
     named = [line for line in lines if line.startswith("TF Select ops:")]
     if named:

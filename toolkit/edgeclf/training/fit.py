@@ -41,7 +41,7 @@ def fit(
     logs: Path | None = None,
     package: Any = keras,
 ) -> tuple[Epoch, ...]:
-    """Train `model` in place. `logs` is a folder for TensorBoard; `package` is the model's Keras."""
+    """Train `model` in place. `logs` is for TensorBoard; `package` is the model's Keras."""
     settings, train, val = recipe.training, dataset.train, dataset.val
     size = min(settings.batch_size, len(train))
     per_epoch = math.ceil(len(train) / size)
@@ -51,19 +51,16 @@ def fit(
     counts = np.bincount(train.labels, minlength=len(dataset.classes))
     weights = len(train) / len(counts) / counts.clip(1) if settings.balance else counts**0
     sample_weights = weights.astype(np.float32)[train.labels]
-    stream = tf.data.Dataset.from_generator(
-        lambda: (
-            (inputs, train.labels[indices], sample_weights[indices])
-            for inputs, indices in batches(
-                train.images, contract, recipe.augment, size, steps, seed
-            )
-        ),
-        output_signature=(
-            tf.TensorSpec((None, size, *contract.shape)),
-            tf.TensorSpec((None, size), tf.int64),
-            tf.TensorSpec((None, size)),
-        ),
-    )
+    chunks = batches(train.images, contract, recipe.augment, size, steps, seed)
+
+    def next_chunk(_: Any) -> tuple[Any, Any, Any]:
+        inputs, indices = tf.numpy_function(lambda: next(chunks), [], (tf.float32, tf.int64))
+        inputs.set_shape((None, size, *contract.shape))
+        indices.set_shape((None, size))
+        return inputs, tf.gather(train.labels, indices), tf.gather(sample_weights, indices)
+
+    # Not from_generator, which retunes malloc for the whole process and slows every later step.
+    stream = tf.data.Dataset.counter().map(next_chunk)
     # A divisor, or Keras would take the last call's surplus steps from the next epoch.
     per_call = max(n for n in range(1, _STEPS_PER_CALL + 1) if per_epoch % n == 0)
     model.compile(

@@ -19,6 +19,7 @@ _HARMLESS = re.compile(
     r".*Variable.*|Var\w+Op|Resource(Gather|Strided).*|.*Random.*|Rng\w+|StatefulPartitionedCall"
     r"|StatefulUniform\w*|If|While|Case|Assert|RestoreV2|DisableCopyOnRead"
 )
+_UNKNOWN_CLASS = re.compile(r"(?:Unknown layer:|Could not locate class|object of type) ['`](\w+)")
 _REACHES_OUT = re.compile(r".*PyFunc.*|ReadFile|MatchingFiles")
 
 
@@ -41,7 +42,7 @@ def load_keras(source: UserModel) -> tuple[Any, Any]:
             wrapped = "PruneLowMagnitude" in saved.classes
             return tfmot.sparsity.keras.strip_pruning(model) if wrapped else model, tf_keras
         except Exception as error:  # Keras raises whatever a layer's constructor does
-            unknown = re.search(r"(?:Unknown layer: |Could not locate class )'([^']+)'", str(error))
+            unknown = _UNKNOWN_CLASS.search(str(error))
             if unknown:
                 layer = saved.classes.get(unknown[1], unknown[1])
                 raise InputError(f"{path} needs code for layer {layer}.\n{_OPT_IN}") from error

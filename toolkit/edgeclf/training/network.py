@@ -81,9 +81,9 @@ class Network:
                 return tf.reduce_mean(x, (1, 2), keepdims=True)
             case "AVERAGE_POOL_2D":
                 return tf.nn.avg_pool2d(x, layer.window, layer.stride, layer.padding)
-            case "MEAN":
-                mean = tf.reduce_mean(x, [axis + 1 for axis in layer.axes])
-                return tf.reshape(mean, (-1, *layer.shape))
+            case "MEAN" | "REDUCE_MAX":
+                reduce = tf.reduce_mean if op == "MEAN" else tf.reduce_max
+                return tf.reshape(reduce(x, [axis + 1 for axis in layer.axes]), (-1, *layer.shape))
             case "RESHAPE":
                 return tf.reshape(x, (-1, *layer.shape))
             case "PAD":

@@ -54,10 +54,9 @@ def _check(model: bytes, contract: InputContract) -> None:
             f"TFLite has no int8 form of {', '.join(sorted(in_float))}: replace that layer, or "
             "export without --int8."
         )
-    for operator in subgraph.operators:
-        if operator_name(parsed, operator) == DENSE:
-            if len(tensors[operator.inputs[1]].quantization.scale) != 1:
-                raise RuntimeError("the converter gave a Dense layer per-channel weights")
+    dense = [op for op in subgraph.operators if operator_name(parsed, op) == DENSE]
+    if any(len(tensors[op.inputs[1]].quantization.scale) != 1 for op in dense):
+        raise RuntimeError("the converter gave a Dense layer per-channel weights")
     source = tensors[subgraph.inputs[0]].quantization
     expected = 1 / 255, round(-contract.scaling.low * 255) - 128
     if contract.dtype == "uint8" and not np.allclose((*source.scale, *source.zeroPoint), expected):

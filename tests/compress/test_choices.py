@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from edgeclf.compress.cut import select
+from edgeclf.compress.margin import ACCEPTED_RISK, risk
+from edgeclf.compress.price import price
+from edgeclf.graph.channels import find_channels, slice_channels
+from edgeclf.verify.drift import compare
+from edgeclf.verify.gate import Limits
+from float_graphs import Builder
+
+
+def drift(images, worse, better, classes=10, only_class=None):
+    labels = np.arange(images) % classes
+    before, after = labels.copy(), labels.copy()
+    lost = np.arange(worse) if only_class is None else np.flatnonzero(labels == only_class)[:worse]
+    after[lost] = (labels[lost] + 1) % classes
+    gained = np.flatnonzero(after == labels)[::-1][:better]
+    before[gained] = (labels[gained] + 1) % classes
+    return compare(labels, before, after, classes)
+
+
+def test_the_margin_grows_as_validation_images_get_scarce():
+    risks = [risk(drift(n, n // 50, n // 50), Limits(), 10_000) for n in (10_000, 1000, 100)]
+    assert risks == sorted(risks)
+    assert risks[0] < ACCEPTED_RISK < risks[1]
+
+
+def test_with_a_handful_of_images_even_full_agreement_is_too_risky():
+    assert risk(drift(30, 0, 0), Limits(), 30) > ACCEPTED_RISK
+
+
+def test_a_loss_at_the_limit_fails_half_the_time():
+    assert risk(drift(10_000, 200, 100), Limits(), 10_000) == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_loss_in_one_class_is_a_risk_though_accuracy_holds():
+    lopsided = drift(10_000, 90, 100, only_class=6)
+    assert lopsided.accuracy_loss.points < 0
+    assert risk(lopsided, Limits(), 10_000) > 0.9
+
+
+def test_a_cut_takes_the_weakest_channels_and_reaches_its_price():
+    net = Builder((8, 8, 1))
+    net.conv(32), net.conv(32), net.dense(3)
+    channels = find_channels(net.graph)
+    first, second = (group.channels for group in channels.groups)
+    scores = np.full(channels.count, 100.0)
+    scores[second[::2]] = 0.01
+    target = price(net.graph) * 0.7
+    keep = select(net.graph, channels, scores, target)
+    assert keep[first].all() and keep[second[1::2]].all()
+    assert price(slice_channels(net.graph, channels, keep)) <= target
