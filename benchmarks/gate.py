@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from benchmarks.data import measure
-from benchmarks.report import BUNDLE
 from click.testing import CliRunner, Result
 
+from benchmarks.data import measure
+from benchmarks.report import BUNDLE
 from edgeclf.bundle import open_bundle
 from edgeclf.cli.main import main as command_line
 from edgeclf.data.dataset import Split

@@ -170,6 +170,13 @@ def test_float_data(cli, bundle):
     assert verdict.accuracy > 0.9
 
 
+def test_a_hybrid_file_is_called_so_and_fails_only_if_called_int8(cli, bundle):
+    FAULTS["hybrid_called_int8"][0](bundle)
+    for name, code in (("small.tflite", 0), ("small_INT8.tflite", 1)):
+        shutil.copy(bundle.tflite, name)
+        assert "is hybrid" in cli("verify", name, "--baseline", bundle.baseline, code=code).stdout
+
+
 def test_labels_give_a_foreign_models_order(cli, bundle):
     for name in ("a.tflite", "b.tflite"):
         edit(Path(name), -1, swap_classes, source=bundle.baseline)
@@ -202,6 +209,10 @@ def test_the_last_release_may_order_its_classes_differently(cli, bundle, tmp_pat
     edit(old.tflite, -1, swap_classes)
     old.labels_file.write_text("\n".join(labels))
     tiny.seal(old, labels=labels)
+    assert verdict(cli, "tiny", "--against", "old")["comparisons"][-1]["agreement"] == 1
+    old.tflite.write_bytes(bundle.tflite.read_bytes())
+    old.labels_file.write_text("0\n1\n2\n3\n")
+    tiny.seal(old, labels=tuple("0123"))
     assert verdict(cli, "tiny", "--against", "old")["comparisons"][-1]["agreement"] == 1
     old.tflite.write_bytes(b"")
     assert "whole bundle" in cli("verify", "tiny", "--against", "old", code=2).stderr
@@ -237,7 +248,7 @@ def test_slowdown_is_a_measured_ratio(cli, bundle):
 
 
 def test_the_devices_arithmetic(cli, bundle, tool):
-    tool("cc")
+    tool("gcc")
     document = verdict(cli, "--target", "cortex-m4")
     device = document["comparisons"][0]
     assert device["file"] == "model.int8.tflite on cortex-m4"

@@ -79,16 +79,21 @@ def test_a_pruned_bundle_blames_pruning_only_if_its_weights_lose(bundle):
     FAULTS["outlier_in_calibration"][0](bundle)
     assert verify_bundle(tiny.seal(bundle)).diagnosis.cause == "quantization"
 
-    bundle.tflite.write_bytes(whole)
-    edit(
-        bundle.tflite,
-        0,
-        lambda layer: values(layer, lambda k: k * (np.arange(16) < 2)[:, None, None, None]),
-    )
-    why = verify_bundle(tiny.seal(bundle)).diagnosis
+    def biased(shift):
+        bundle.tflite.write_bytes(whole)
+
+        def lean(layer):
+            steps = np.array([shift, 0, 0, 0]) / layer.bias.quant.scale
+            return values(layer, bias=lambda bias: bias + steps)
+
+        edit(bundle.tflite, -1, lean)
+        return verify_bundle(tiny.seal(bundle)).diagnosis
+
+    why = biased(6)
     assert why.cause == "pruning"
     assert "from 95.00% to 90.00%" in why.explanation
     assert "--stage baseline" in why.advice
+    assert biased(14).cause != "pruning"  # far more than validation saw
 
 
 def test_red_and_blue_swapped(bundle):

@@ -12,6 +12,8 @@ from edgeclf.contract import Scaling
 from edgeclf.data.dataset import Dataset
 from edgeclf.data.load import load_dataset, load_test_images
 from edgeclf.errors import InputError
+from edgeclf.graph.precision import precision
+from edgeclf.graph.read import read_graph
 from edgeclf.runtimes.runner import Runner, open_runner
 from edgeclf.verify.budgets import budget_checks
 from edgeclf.verify.case import Case, bundle_case, file_case
@@ -133,6 +135,13 @@ def _released(old: Bundle, case: Case) -> Answers:
             f"--against needs a whole bundle: {old.folder / damaged[0].file}: {damaged[0].detail}."
         )
     data, contract, labels = case.data, old.manifest.input, old.manifest.labels
+    numbers = tuple(map(str, range(len(labels))))
+    if (
+        numbers in (labels, data.classes)
+        and len(labels) == len(data.classes)
+        and set(labels) != set(data.classes)
+    ):
+        labels = data.classes  # numbers name the other's classes in order
     if odd := sorted(set(labels) ^ set(data.classes)):
         raise InputError(
             f"--against needs the same classes, but only one of {old.folder} and {case.name} "
@@ -156,7 +165,7 @@ def _released(old: Bundle, case: Case) -> Answers:
 
 
 def _notes(case: Case, comparison: Comparison, limits: Limits) -> Iterator[str]:
-    """What the checks could not see."""
+    """What the checks could not see, or do not forbid."""
     drift, classes = comparison.drift, comparison.classes
     by_class = {name: drift.loss(i, i) for i, name in enumerate(classes)}
     overall = drift.accuracy_loss.interval[1]
@@ -170,6 +179,9 @@ def _notes(case: Case, comparison: Comparison, limits: Limits) -> Iterator[str]:
     if absent := [name for name, loss in by_class.items() if not loss.images]:
         more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
         yield f"Not checked, for want of test images: {', '.join(absent[:5])}{more}."
+    path = case.main.path
+    if path.suffix.lower() == ".tflite" and precision(read_graph(path)) == "hybrid":
+        yield f"{path.name} is hybrid, not int8: some of its arithmetic is in floats."
     if not case.data.has_own_test and not (case.bundle and case.bundle.manifest.recipe):
         yield (
             "The data has no test split of its own. If the baseline was trained on it, "

@@ -30,6 +30,7 @@ from edgeclf.verify.twin import (
     activation_noise,
     float_twin,
     only_rounded,
+    rounding_noise,
     weight_noise,
     zeroed_share,
 )
@@ -37,6 +38,8 @@ from edgeclf.verify.twin import (
 _SAMPLE = 200
 _FOLLOWS = 0.75  # agreement with the baseline, once a fault is allowed for
 _ZEROED_SHARE = 0.2
+_UNRELATED_DECIBELS, _HARMLESS_DECIBELS = 1, 20
+_UNSEEN_POINTS = 10  # pruning cannot lose this much more on test images than it did on validation
 _PRUNE_LESS = (
     "Prune less, with a lower `prune --max-drop` or `--sparsity`, "
     "or skip the pruned stage with `export --stage baseline`."
@@ -147,9 +150,8 @@ def _loss(
     lost = f"{name} loses {points(drift):.2f} points"
     lost += f" on {main.classes[cell[0]]!r}" if cell else ""
     baseline = _graph(case.baseline)
-    pruned = _pruning(case, graph, baseline)
     if graph is None or twin is None:
-        if pruned:
+        if pruned := _pruning(case, graph, baseline, drift.accuracy_loss.points):
             return Diagnosis("pruning", f"{lost}, and {pruned}.", _PRUNE_LESS)
         return Diagnosis(
             "unknown",
@@ -159,19 +161,25 @@ def _loss(
     contract = seen_contract(case.main)
     exact = open_runner(twin, contract)
     predicted = answers(name, exact, case.data.test, main.classes).predicted
-    in_float = points(compare(main.labels, main.reference.predicted, predicted, len(main.classes)))
-    lost += f", and {in_float:.2f} when its weights are run in float"
-    weights = weight_noise(graph, baseline) if baseline else []
-    if in_float < points(drift) / 2:
+    in_float = compare(main.labels, main.reference.predicted, predicted, len(main.classes))
+    lost += f", and {points(in_float):.2f} when its weights are run in float"
+    if points(in_float) < points(drift) / 2:
         noise = _worst(activation_noise(graph, exact.encode(sample)))
         text = f"{lost}: the loss came from quantization of the activations.{noise}"
         return Diagnosis("quantization", text, _QUANTIZE_BETTER)
-    if pruned:
+    if pruned := _pruning(case, graph, baseline, in_float.accuracy_loss.points):
         return Diagnosis("pruning", f"{lost}: the loss came from pruning; {pruned}.", _PRUNE_LESS)
-    # Export folds and rescales weights, so a bundle's may not line up with its baseline's.
-    exported = case.bundle and case.bundle.manifest.quantization and not weights
+    weights = weight_noise(graph, baseline) if baseline else []
+    # Export folds, rescales and may retrain weights, so its own need only resemble the baseline's.
+    rounding = rounding_noise(graph)
+    resemble = all(layer.decibels > _UNRELATED_DECIBELS for layer in weights)
+    coarse = any(layer.decibels < _HARMLESS_DECIBELS for layer in rounding)
+    exported = (
+        case.bundle and case.bundle.manifest.quantization and resemble and (weights or coarse)
+    )
     if exported or (baseline and only_rounded(graph, baseline)):
-        text = f"{lost}: the loss came from quantization of the weights.{_worst(weights)}"
+        noise = _worst(rounding)
+        text = f"{lost}: the loss came from quantization of the weights.{noise}"
         return Diagnosis("quantization", text, _QUANTIZE_BETTER)
     return Diagnosis(
         "different weights",
@@ -180,18 +188,19 @@ def _loss(
     )
 
 
-def _pruning(case: Case, graph: Graph | None, baseline: Graph | None) -> str | None:
-    """The evidence that the model was pruned, if there is any."""
+def _pruning(case: Case, graph: Graph | None, baseline: Graph | None, drop: float) -> str | None:
+    """The evidence that pruning could have cost `drop` points of accuracy, if there is any."""
+    share = zeroed_share(graph) if graph else 0
+    if share > _ZEROED_SHARE + (zeroed_share(baseline) if baseline else 0):
+        return f"up to {share:.0%} of a layer's weights were set to zero"
     steps = case.bundle.manifest.pruning if case.bundle else ()
     if chosen := [step for step in steps[1:] if step.chosen]:
-        return (
-            f"validation accuracy went from {steps[0].val_accuracy:.2%} "
-            f"to {chosen[0].val_accuracy:.2%} as it was pruned"
-        )
+        whole, pruned = steps[0].val_accuracy, chosen[0].val_accuracy
+        if drop > 100 * (whole - pruned) + _UNSEEN_POINTS:
+            return None
+        return f"validation accuracy went from {whole:.2%} to {pruned:.2%} as it was pruned"
     if graph and baseline and macs(graph) < 0.95 * macs(baseline):
         return f"it has {macs(graph) / macs(baseline):.0%} of the baseline's MACs"
-    if graph and baseline and (share := zeroed_share(graph, baseline)) > _ZEROED_SHARE:
-        return f"up to {share:.0%} of a layer's weights were set to zero, not merely rounded to it"
     return None
 
 

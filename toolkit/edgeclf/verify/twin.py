@@ -66,6 +66,16 @@ def activation_noise(graph: Graph, inputs: NDArray[np.float32]) -> list[Noise]:
     ]
 
 
+def rounding_noise(graph: Graph) -> list[Noise]:
+    """What rounding added to each layer's integer weights: 1/12 of a squared step to each."""
+    return [
+        Noise(i, graph.layers[i].op, "weights", _decibels(power, np.full_like(power, 1 / 12)))
+        for i, stored in _weights(graph).items()
+        if graph.layers[i].kernel.dtype.kind != "f"
+        for power in [np.maximum((stored**2).mean(axis=1), 1 / 12)]
+    ]
+
+
 def weight_noise(graph: Graph, baseline: Graph) -> list[Noise]:
     """How far each layer's weights are from the baseline's."""
     found = []
@@ -84,13 +94,14 @@ def only_rounded(graph: Graph, baseline: Graph) -> bool:
     )
 
 
-def zeroed_share(graph: Graph, baseline: Graph) -> float:
-    """The most of any layer's weights that are zero, though too large to have rounded to it."""
-    shares = [0.0]
-    for index, ours, theirs in _pairs(graph, baseline):
-        step = 0 if graph.layers[index].kernel.dtype.kind == "f" else 1
-        shares.append(float(np.mean((ours == 0) & (np.abs(theirs) > step))))
-    return max(shares)
+def zeroed_share(graph: Graph) -> float:
+    """The most of any layer's weights that were set to zero. Rounding would leave many at ±1."""
+    shares = [
+        float(np.mean(stored == 0))
+        for stored in _weights(graph).values()
+        if np.count_nonzero(np.abs(stored) == 1) < np.count_nonzero(stored) / 20
+    ]
+    return max(shares, default=0.0)
 
 
 def _pairs(graph: Graph, baseline: Graph) -> list[tuple[int, Matrix, Matrix]]:
