@@ -6,10 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.data import measure
+from benchmarks.process import REFERENCE, measure
 from tests.report.chromium import run_chromium
 
-BUNDLE = Path(__file__).parent.parent / "exported/reference/fashion-cnn"
+BUNDLE = REFERENCE / "fashion-cnn"
 LAST_IMAGE_DRAWN = """async () => {
     const slider = document.getElementById("slider");
     slider.value = slider.max;
@@ -36,4 +36,4 @@ def main(shared: Path, bundle: Path = BUNDLE) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))

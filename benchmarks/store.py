@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.data import measure
+from benchmarks.process import measure
 from benchmarks.report import BUNDLE
 from tests.store.server import new_database, run_mariadb
 
@@ -43,4 +43,4 @@ def main(shared: Path, bundle: Path = BUNDLE) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))

@@ -5,15 +5,18 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from edgeclf.bundle import open_bundle
+from edgeclf.data.load import load_dataset
 from edgeclf.data.provenance import recorded_dataset
 from edgeclf.errors import InputError
+from edgeclf.report import findings
 from edgeclf.report.api import report_path, write_report
 from edgeclf.verify.api import verify_bundle
-from tiny import make_bundle, seal
+from tiny import make_bundle, seal, write_data
 
 PICTURES = {"samples", "mistakes", "pixels", "pca"}
 
@@ -55,8 +58,6 @@ def test_a_model_too_damaged_to_run_gets_only_the_verdict(tmp_path):
 
 
 def test_without_images_the_page_knows_only_the_predictions(bundle, timings, tmp_path, monkeypatch):
-    from edgeclf.report import findings
-
     data = recorded_dataset(bundle.manifest, bundle.folder)
     options = {"timings": timings, "verdict": verify_bundle(bundle, data=data), "images": False}
     plain = write_report(bundle, tmp_path / "a.html", data=data, **options).read_bytes()
@@ -95,3 +96,18 @@ def test_default_names(bundle, tmp_path):
     assert report_path(bundle, images=False) == Path("reports/tiny.no-images.html")
     moved = open_bundle(shutil.copytree(bundle.folder, tmp_path / "out.rejected"))
     assert report_path(seal(moved, name="../../net")) == Path("reports/net.rejected.html")
+
+
+def test_float_data_in_which_a_class_has_no_test_image(tmp_path, timings):
+    arrays = dict(np.load(write_data(tmp_path / "pixels.npz", noise=20)))
+    kept = arrays["y_test"] != 3
+    arrays |= {"x_test": arrays["x_test"][kept], "y_test": arrays["y_test"][kept]}
+    arrays |= {key: np.float32(arrays[key] / 250 - 0.01) for key in ("x_train", "x_test")}
+    np.savez(tmp_path / "floats.npz", **arrays)
+    made = make_bundle(tmp_path, noise=20)
+    made = seal(made, input=made.manifest.input.model_copy(update={"dtype": "float32"}))
+    data = load_dataset(tmp_path / "floats.npz")
+    page = write_report(made, tmp_path / "r.html", data=data, timings=timings).read_text()
+    assert "round(value / 0.00392157) -128" in page
+    assert "gets every test image right" in page
+    assert "nan%" not in page

@@ -157,6 +157,7 @@ def heatmaps(findings: Findings) -> Iterator[Heatmap]:
     drift = findings.drift
     rows = np.maximum(drift.before.sum(axis=1, keepdims=True), 1)
     right = np.eye(len(rows), dtype=bool)
+    faintest = 0.06 if len(rows) <= MAX_NUMBERED_CLASSES else 0.3  # Small cells need more ink.
 
     def cells(
         counts: NDArray[np.int64], form: str, colours: NDArray[np.str_], shares: NDArray[np.float64]
@@ -164,7 +165,7 @@ def heatmaps(findings: Findings) -> Iterator[Heatmap]:
         return tuple(
             Cell(t, p, int(counts[t, p]), format(counts[t, p], form), colours[t, p], strength)
             for t, p in np.argwhere(counts).tolist()
-            for strength in [0.06 + 0.94 * float(shares[t, p]) ** 0.6]
+            for strength in [faintest + (1 - faintest) * float(shares[t, p]) ** 0.6]
         )
 
     for name, side in zip(("baseline", "model"), findings.sides, strict=True):

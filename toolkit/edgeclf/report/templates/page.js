@@ -160,7 +160,7 @@ let waiting = [];
 
 function showMore() {
   const tiles = waiting.splice(0, TILES_AT_ONCE).map((row) => {
-    const lines = models.map((name, model) => answerLine(model, row, `${name}:`));
+    const lines = ["was", "now"].map((word, model) => answerLine(model, row, word));
     const same = answerLine(1, row, confidence(1, row));
     return tile(row, ["heading", `#${ids[row]}`], ...(filters.changed(row) ? lines : [same]));
   });
@@ -180,7 +180,7 @@ function openCell(cell) {
 
   const entered = waiting.filter(is).length;
   const note = matrix === "difference"
-    ? `${commas(entered)} entered this cell and ${commas(waiting.length - entered)} left it.`
+    ? `${commas(entered)} entered this cell and ${commas(waiting.length - entered)} left it, from the baseline to the ${models[1]} model.`
     : `${commas(count)} ${count === 1 ? "image" : "images"} for the ${models[Number(matrix === "model")]} model.`;
   $("cell-title").textContent = cellName(cell);
   $("cell-note").textContent = note + (ids.length < data.total ? " Only those in the sample are listed." : "");
