@@ -121,11 +121,10 @@ class Network:
         seen = Window.of(self.graph, Layer(op, (self.last,), (), **options))
         return self.add(op, (seen.out_height, seen.out_width, seen.channels), **options)
 
-    def mean(self, axes=(0, 1), keep=False):
-        shape = tuple(
-            1 if i in axes else n for i, n in enumerate(self.shape) if keep or i not in axes
-        )
-        return self.add("MEAN", shape, quant=self.pick(None, self.near(0.4, 1.1)), axes=axes)
+    def mean(self, axes=(0, 1), keep=False, op="MEAN"):
+        sizes = [1 if i in axes else n for i, n in enumerate(self.shape) if keep or i not in axes]
+        quant = self.pick(None, self.near(0.4, 1.1) if op == "MEAN" else None)
+        return self.add(op, tuple(sizes), quant=quant, axes=axes)
 
     def pad(self, pads):
         return self.add(
@@ -237,7 +236,8 @@ def _branch(network):
     pick, start, channels = network.pick, network.last, network.shape[-1]
     kind = pick("residual", "concatenation", "gate")
     if kind == "gate":
-        network.mean(pick((0, 1), (0, 1), (0,), (1,), (2,), (1, 2)), keep=True)
+        axes = pick((0, 1), (0, 1), (0,), (1,), (2,), (1, 2))
+        network.mean(axes, keep=True, op=pick("MEAN", "MEAN", "REDUCE_MAX"))
         network.conv(network.shape[-1], size=1, activation="NONE").unary("LOGISTIC")
         network.binary(pick("MUL", "ADD"), start)
     elif kind == "residual":

@@ -60,7 +60,8 @@ def write_firmware(
     out, prefix = output_folder(source, out), identifier(prefix)
     known: InputContract | Scaling | None = scaling
     if isinstance(source, Bundle):
-        source, labels, known = source.tflite, source.manifest.labels, source.manifest.input
+        labels, known = source.manifest.labels, source.manifest.input
+        source = source.tflite
     stored, listing = integer_graph(source), list_tflite(source)
     labels = _checked_labels(labels, stored, source)
     graph = unsupported = c_bytes = None

@@ -8,13 +8,11 @@ from pathlib import Path
 
 from edgeclf.errors import InputError
 from edgeclf.graph.cost import peak_activation_bytes
-from edgeclf.graph.model import Graph
+from edgeclf.graph.model import DENSE, WEIGHTED, Graph
 from edgeclf.graph.read import read_graph
 
 MAX_BYTES = 2**28
 _SECONDS = 60
-# What the interpreter keeps beside the tensors, rounded up from a 64-bit build's own account.
-_FIXED_BYTES, _LAYER_BYTES, _CHANNEL_BYTES = 1024, 320, 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,20 @@ def tflm_arena(model: Path) -> Arena:
 
 
 def estimated_arena(graph: Graph) -> int:
+    """A little more than a 64-bit build needs."""
+    return _tensor_bytes(graph) + 1024 + 320 * len(graph.layers)
+
+
+def least_arena(graph: Graph) -> int:
+    """A little less than a 32-bit build needs."""
+    return _tensor_bytes(graph) + 256 + 128 * len(graph.layers)
+
+
+def _tensor_bytes(graph: Graph) -> int:
     """The tensors that are alive at once, and a multiplier and a shift for each channel."""
-    channels = sum(layer.shape[-1] for layer in graph.layers if layer.weights and layer.shape)
-    kept = _FIXED_BYTES + _LAYER_BYTES * len(graph.layers) + _CHANNEL_BYTES * channels
-    return peak_activation_bytes(graph) + kept
+    channels = sum(
+        layer.shape[-1] if layer.op != DENSE else len(layer.weights.quant.scale)
+        for layer in graph.layers
+        if layer.op in WEIGHTED and layer.shape and layer.weights and layer.weights.quant
+    )
+    return peak_activation_bytes(graph) + 8 * channels

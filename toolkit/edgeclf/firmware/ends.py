@@ -53,7 +53,7 @@ class Ends:
 
 
 def port(layer: Layer) -> Port:
-    quant = (float(step(layer)), zero(layer)) if layer.quant else (0.0, 0)
+    quant = (step(layer), zero(layer)) if layer.quant else (0.0, 0)
     return Port((1, *layer.shape), layer.dtype, *quant)
 
 

@@ -38,6 +38,22 @@ class Tile:
 TILES = {3: Tile(3, depth=6, instructions=25, unrolled=8), 4: Tile(4, 2, 12, 12)}
 
 
+@dataclass(frozen=True, order=True)
+class Variant:
+    """An inner kernel, of which the C gets one copy however many layers call it.
+
+    `size` counts its patches or taps. `ending` says whether negative sums need exact rounding
+    (`signed`), need none (`relu`), or whether only the largest of four is kept (`max`).
+    """
+
+    family: str
+    size: int
+    ending: str
+
+    def __str__(self) -> str:
+        return f"{self.family}{self.size}_{self.ending}"
+
+
 @dataclass(frozen=True, eq=False)
 class _Filters:
     """A row of weights for each output channel. `bias` includes the input's zero point."""
@@ -48,13 +64,20 @@ class _Filters:
     zero: int
     signed: bool
 
+    @property
+    def ending(self) -> str:
+        return "signed" if self.signed else "relu"
 
-def weighted_op(graph: Graph, index: int, source: Operand, window: Window, pool: int | None) -> Op:
-    """The fastest kernel that is exact for this layer.
+
+def weighted_op(
+    graph: Graph, index: int, source: Operand, window: Window, pool: int | None, most_scratch: float
+) -> Op:
+    """The fastest kernel that is exact for this layer, and not one that needs over `most_scratch`.
 
     `pool` is a 2×2 max pool that follows, which the op's `layers` include if it can do it too.
     """
-    layer, padding = graph.layers[index], zero(graph.layers[graph.layers[index].inputs[0]])
+    layer = graph.layers[index]
+    padding = zero(graph.layers[layer.inputs[0]])
     count, kernel = layer.shape[-1], layer.kernel.astype(np.int64)
     depthwise = layer.op == DEPTHWISE and window.channels >= 4
     weights = kernel.reshape(-1, count).T if layer.op == DEPTHWISE else kernel.reshape(count, -1)
@@ -70,7 +93,8 @@ def weighted_op(graph: Graph, index: int, source: Operand, window: Window, pool:
     op = Op("source", "", (index,), (source,), as_image(layer.shape), fields, window)
     if depthwise:
         return _depthwise(op, window, filters)
-    return _conv(op, window, filters, pool) or _dense(op, window, filters)
+    conv = _conv(op, window, filters, pool)
+    return conv if conv and conv.scratch <= most_scratch else _dense(op, window, filters)
 
 
 def _with(op: Op, kernel: str, fields: Fields, **changes: Any) -> Op:
@@ -85,9 +109,9 @@ def _conv(op: Op, window: Window, filters: _Filters, pool: int | None) -> Op | N
     if folded is None:
         return None
     tile = min(TILES.values(), key=lambda tile: tile.cost(window.pixels, length))
-    tile, ending = (TILES[4], "max") if pool else (tile, "signed" if filters.signed else "relu")
-    steps, chosen = tile.steps(length), _in_groups(count, 2)
-    pairs = _pairs(folded[0][chosen], window.rows, steps * tile.depth)
+    tile, ending = (TILES[4], "max") if pool else (tile, filters.ending)
+    steps, (weights, channels) = tile.steps(length), (x[_in_groups(count, 2)] for x in folded)
+    pairs = _pairs(weights, window.rows, steps * tile.depth)
     if pairs.min() < -(2**15) or np.abs(pairs).sum(axis=1).max() * -LOW >= 2**31:
         return None
     skipped = -(steps - 1) % tile.unrolled if steps > 1 else tile.unrolled
@@ -95,10 +119,10 @@ def _conv(op: Op, window: Window, filters: _Filters, pool: int | None) -> Op | N
         "patches": tile.patches,
         "pooled": int(bool(pool)),
         "widen": f"widen{tile.patches}",
-        "multiply": f"multiply{tile.patches}_{ending}",
+        "multiply": Variant("multiply", tile.patches, ending),
         "filters": {
             "weights": pairs.astype(np.int16),
-            "channels": folded[1][chosen],
+            "channels": channels,
             "depth": steps * tile.depth,
             "skipped": skipped,
             "count": count,
@@ -140,19 +164,19 @@ def _dense(op: Op, window: Window, filters: _Filters) -> Op:
 
 def _depthwise(op: Op, window: Window, filters: _Filters) -> Op:
     count, taps = filters.weights.shape
-    plain = count == window.channels and taps <= _MAX_UNROLLED_TAPS and taps > 1
+    plain = count == window.channels and 1 < taps <= _MAX_UNROLLED_TAPS
     folded = _fold(filters, most_gain=2**7) if plain else None
     if folded is None:
         fields = {"weights": filters.weights.T.astype(np.int8), "outputs": _outputs(filters)}
         return _with(op, "depthwise_any", fields, scratch=4 * count)
-    chosen = _in_groups(count, 4)
-    groups = folded[0][chosen].reshape(-1, 4, taps)
+    weights, channels = (x[_in_groups(count, 4)] for x in folded)
+    groups = weights.reshape(-1, 4, taps)
     ordered = [groups[:, :, tap : tap + 2].reshape(len(groups), -1) for tap in range(0, taps, 2)]
     fields = {
-        "multiply": f"depthwise{taps}_{'signed' if filters.signed else 'relu'}",
+        "multiply": Variant("depthwise", taps, filters.ending),
         "filters": {
             "weights": np.hstack(ordered).astype(np.int16),
-            "channels": folded[1][chosen],
+            "channels": channels,
             "count": count,
         },
     }
@@ -202,7 +226,7 @@ def _structs(name: str, *members: Ints) -> Any:
 def _in_groups(count: int, size: int) -> Ints:
     """Channels in whole groups: where `size` does not divide them, the last two groups overlap."""
     starts = np.arange(0, count, size).clip(max=count - size)
-    return np.add.outer(starts, np.arange(size)).reshape(-1)
+    return np.ravel(np.add.outer(starts, np.arange(size)))
 
 
 def _pairs(weights: Ints, runs: int, depth: int) -> Ints:

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeclf.firmware import reference
+from edgeclf.firmware.arena import least_arena
 from edgeclf.firmware.ends import Ends, describe_ends
 from edgeclf.firmware.filters import DENSE_BLOCK, TILES
 from edgeclf.firmware.lower import lower
-from edgeclf.firmware.ops import Op
-from edgeclf.firmware.planner import plan_arena
+from edgeclf.firmware.planner import Plan, plan_arena
 from edgeclf.firmware.render import render
-from edgeclf.firmware.steps import fuse
+from edgeclf.firmware.steps import Step, fuse
 from edgeclf.graph.model import Graph
 
 _KERNEL_FILES = {
@@ -42,10 +42,9 @@ class Program:
 
 def write_c(graph: Graph, folder: Path, prefix: str = "model", ends: Ends | None = None) -> Program:
     """Write `model.c`, `model.h`, a self-test and build files, for a `generator_graph`."""
-    ops = lower(graph)
-    steps = fuse(ops)
-    plan = plan_arena(math.prod(graph.input.shape), steps)
-    files = [file for op in ops[1:] for file in _KERNEL_FILES[op.kernel]]
+    steps, plan = schedule(graph)
+    ops = tuple(op for step in steps for op in step.ops)
+    files = [file for op in ops for file in _KERNEL_FILES[op.kernel]]
 
     def describe(layers: tuple[int, ...]) -> str:
         shape = " x ".join(map(str, graph.layers[layers[-1]].shape))
@@ -57,12 +56,9 @@ def write_c(graph: Graph, folder: Path, prefix: str = "model", ends: Ends | None
         prefix,
         ends=ends or describe_ends(graph),
         kernels=["base.c", *dict.fromkeys(files)],
-        variants={kernel: _variants(ops, kernel) for kernel in ("conv", "depthwise")},
+        variants=sorted({op.fields["multiply"] for op in ops if "multiply" in op.fields}),
         widths=sorted(
             {op.fields.get("patches", 1) for op in ops if op.kernel in ("conv", "dense")}
-        ),
-        most_taps=max(
-            op.window.taps if op.window and op.kernel == "depthwise" else 0 for op in ops
         ),
         tiles=TILES,
         dense_block=DENSE_BLOCK,
@@ -76,12 +72,25 @@ def write_c(graph: Graph, folder: Path, prefix: str = "model", ends: Ends | None
     return Program(plan.bytes, tuple(step.layers for step in steps))
 
 
+def schedule(graph: Graph) -> tuple[tuple[Step, ...], Plan]:
+    """The fastest steps whose arena is no larger than TFLite Micro's.
+
+    Deep filters on a tiny image can need more for their patches than all the tensors do. Such
+    layers, the deepest first, then take a slower kernel that holds one patch.
+    """
+    most_scratch = math.inf
+    while True:
+        ops = lower(graph, most_scratch)
+        steps = fuse(ops)
+        plan = plan_arena(math.prod(graph.input.shape), steps)
+        patches = [op.scratch for op in ops if op.kernel == "conv"]
+        if plan.bytes <= least_arena(graph) or not patches:
+            return steps, plan
+        most_scratch = max(patches) - 1
+
+
 def synthetic_inputs(graph: Graph) -> NDArray[np.int8]:
     """The inputs that the self-test makes for itself, a row each."""
     test = np.arange(_GOLDEN_VECTORS, dtype=np.uint32)[:, None]
     run = (np.arange(math.prod(graph.input.shape), dtype=np.uint32) >> 2 * test) + test
-    return ((run * run * np.uint32(_HASH) >> 24 + test // 2) - 128).astype(np.int8)
-
-
-def _variants(ops: tuple[Op, ...], kernel: str) -> list[str]:
-    return sorted({op.fields["multiply"] for op in ops if op.kernel == kernel})
+    return np.asarray((run * run * np.uint32(_HASH) >> 24 + test // 2) - 128, np.int8)

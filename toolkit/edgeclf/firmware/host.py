@@ -1,7 +1,6 @@
 """The device's arithmetic on this machine: the portable C, compiled and loaded."""
 
 import ctypes
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -19,8 +18,8 @@ from edgeclf.runtimes.runner import Runner
 
 
 def host_compiler() -> str:
-    names = (*filter(None, [os.environ.get("CC")]), "gcc", "clang", "cc")
-    return find_tool(names, "Install a C compiler, such as gcc, or name one in $CC.")
+    names = "gcc", "clang", "cc"  # not $CC, which is a cross-compiler for many who write firmware
+    return find_tool(names, "Install a C compiler: gcc or clang.")
 
 
 class CompiledRunner(Runner):
@@ -29,9 +28,7 @@ class CompiledRunner(Runner):
     Raises `MissingTool` without a C compiler, and `UnsupportedOperator` as the generator does.
     """
 
-    def __init__(
-        self, model: Path, contract: InputContract | None = None, *, foreign: bool = False
-    ) -> None:
+    def __init__(self, model: Path, contract: InputContract | None = None) -> None:
         compiler, stored, graph = host_compiler(), integer_graph(model), generator_graph(model)
         super().__init__(
             str(model),
@@ -40,7 +37,6 @@ class CompiledRunner(Runner):
             contract,
             squashed=squashed(graph),
             quantized=True,
-            foreign=foreign,
         )
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
             folder = Path(name)
@@ -48,7 +44,7 @@ class CompiledRunner(Runner):
             run_tool(folder, compiler, "-O3", "-shared", "-fPIC", "model.c", "-o", "model.so")
             self._invoke = ctypes.CDLL(str(folder / "model.so")).model_invoke
         self._invoke.argtypes, self._invoke.restype = [ctypes.c_void_p] * 3, None
-        self._arena = np.empty(program.arena_bytes // 16 + 1, np.complex128)  # aligned as C asks
+        self._arena = np.empty(program.arena_bytes // 4, np.uint32)
 
     def invoke(self, inputs: NDArray[Any]) -> NDArray[Any]:
         rows = _flipped(inputs.reshape(len(inputs), np.prod(self.input.shape)), self.input.dtype)

@@ -2,19 +2,20 @@
 
 import math
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeclf.firmware import quantized, reference
 from edgeclf.firmware.filters import weighted_op
-from edgeclf.firmware.fixedpoint import Ints
 from edgeclf.firmware.ops import Fields, Op, Operand, scale_fields
 from edgeclf.firmware.quantized import BYTES, HIGH, LOW, limits, zero
 from edgeclf.firmware.window import Window, as_image
-from edgeclf.graph.model import CONV, DEPTHWISE, POOLS, WEIGHTED, Graph, Layer
+from edgeclf.graph.model import CONV, DEPTHWISE, POOLS, REDUCTIONS, WEIGHTED, Graph, Layer
 
 
-def lower(graph: Graph) -> tuple[Op, ...]:
+def lower(graph: Graph, most_scratch: float = math.inf) -> tuple[Op, ...]:
     """The first op stands for the input, and the last gives the output."""
     ops = [Op("whole", "input", (0,), (), (1, 1, math.prod(graph.input.shape)), {})]
     tensor = {0: 0}
@@ -24,7 +25,7 @@ def lower(graph: Graph) -> tuple[Op, ...]:
         if layer.op == "RESHAPE" or _is_conv_padding(graph, index):
             tensor[index] = tensor[layer.inputs[0]]
             continue
-        op = _op(graph, index, [tensor[i] for i in layer.inputs])
+        op = _op(graph, index, [tensor[i] for i in layer.inputs], most_scratch)
         ops.append(op)
         # Kernels only saturate: a narrower range is rare, and costs a table.
         if op.kernel != "lookup" and limits(layer) != (LOW, HIGH):
@@ -35,12 +36,12 @@ def lower(graph: Graph) -> tuple[Op, ...]:
     return tuple(ops)
 
 
-def _op(graph: Graph, index: int, tensors: list[int]) -> Op:
+def _op(graph: Graph, index: int, tensors: list[int], most_scratch: float) -> Op:
     layer, source = graph.layers[index], graph.layers[graph.layers[index].inputs[0]]
     if layer.op in WEIGHTED:
-        window = _conv_window(graph, layer)
-        return weighted_op(graph, index, _seen(tensors[0], window), window, _max_pool(graph, index))
-    if layer.op in POOLS or layer.op == "MEAN":
+        window, pool = _conv_window(graph, layer), _max_pool(graph, index)
+        return weighted_op(graph, index, _seen(tensors[0], window), window, pool, most_scratch)
+    if layer.op in POOLS | REDUCTIONS:
         return _pool(graph, index, tensors[0])
     shape = as_image(layer.shape)
     operands = tuple(
@@ -100,20 +101,21 @@ def _pool(graph: Graph, index: int, tensor: int) -> Op:
     layer, source = graph.layers[index], graph.layers[graph.layers[index].inputs[0]]
     window = Window.of(graph, layer)
     open_rows = min(math.ceil(window.rows / window.stride_y), window.out_height)
+    kind = {"AVERAGE_POOL_2D": "AVERAGE", "MEAN": "MEAN"}.get(layer.op, "LARGEST")
     fields: Fields = {
         "window": asdict(window) | {"padding": None},
-        "kind": {"MAX_POOL_2D": "LARGEST", "AVERAGE_POOL_2D": "AVERAGE", "MEAN": "MEAN"}[layer.op],
+        "kind": kind,
         "open_rows": open_rows,
         "in_zero": zero(source),
         "scale": scale_fields(quantized.mean_scale(source, layer, window.taps)),
         "zero": zero(layer),
     }
     shape = window.out_height, window.out_width, window.channels
-    scratch = 0 if layer.op == "MAX_POOL_2D" else 4 * open_rows * shape[1] * shape[2]
+    scratch = 0 if kind == "LARGEST" else 4 * open_rows * shape[1] * shape[2]
     return Op("pool", "pool", (index,), (_seen(tensor, window),), shape, fields, window, 1, scratch)
 
 
-def _lookup(index: int, tensor: int, shape: tuple[int, int, int], table: Ints) -> Op:
+def _lookup(index: int, tensor: int, shape: tuple[int, int, int], table: NDArray[Any]) -> Op:
     fields = {"table": table.astype(np.int8), "count": shape[2]}
     return Op("map", "lookup", (index,), (Operand(tensor, shape),), shape, fields)
 

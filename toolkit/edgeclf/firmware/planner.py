@@ -1,11 +1,14 @@
 """Where each tensor and working space lies in the arena."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from edgeclf.firmware.steps import Step
 
 _ALIGNMENT = 4
+_LAYOUTS_KEPT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,32 +47,37 @@ def plan_arena(input_bytes: int, steps: Sequence[Step]) -> Plan:
 
 
 def place(buffers: list[Buffer]) -> Plan:
-    """The best of a few greedy orders, of which none wins on every network."""
-    tensors_first = sorted(buffers, key=lambda b: b.first == b.last)
-    orders = (
-        sorted(buffers, key=lambda b: -b.size),
-        tensors_first,
-        sorted(buffers[::-1], key=lambda b: b.first == b.last),
-    )
-    return min(map(_place_in_order, orders), key=lambda plan: plan.bytes)
+    """The smallest arena in which `buffers`, in the order that they come alive, find room."""
+    sizes = range(0, sum(_aligned(buffer.size) for buffer in buffers) + 1, _ALIGNMENT)
+    size = sizes[bisect_left(sizes, True, hi=len(sizes) - 1, key=lambda n: bool(_fit(buffers, n)))]
+    return Plan({b.key: at for b, at in zip(buffers, _fit(buffers, size), strict=True)}, size)
 
 
-def _place_in_order(buffers: list[Buffer]) -> Plan:
-    """Each buffer takes the free offset that widens the arena least, on either side."""
-    placed: dict[Buffer, int] = {}
-    low = high = 0
-    for new in buffers:
-        size = _aligned(new.size)
-        taken = [
-            (at - _clearance(new, old), at + _clearance(old, new))
-            for old, at in placed.items()
-            if old.first <= new.last and new.first <= old.last
-        ]
-        edges = {low, high - size, *(edge for span in taken for edge in span)}
-        free = [at for at in edges if not any(start < at < stop for start, stop in taken)]
-        at = min(free, key=lambda at: (max(high, at + size) - min(low, at), -at))
-        placed[new], low, high = at, min(low, at), max(high, at + size)
-    return Plan({buffer.key: at - low for buffer, at in placed.items()}, high - low)
+def _fit(buffers: list[Buffer], arena: int) -> tuple[int, ...]:
+    """An offset for each buffer, or none.
+
+    Each is tried beside every earlier one, and at both ends with or without room for a later one.
+    Layouts that agree on the buffers still alive have the same future, so one of them is kept.
+    """
+    layouts: list[tuple[int, ...]] = [()]
+    for count, new in enumerate(buffers):
+        alive = [i for i in range(count) if buffers[i].last >= new.first]
+        gaps = [(_clearance(new, buffers[i]), _clearance(buffers[i], new)) for i in alive]
+        distinct = {tuple(layout[i] for i in alive): layout for layout in layouts}
+        top, layouts = arena - _aligned(new.size), []
+        later = (b for b in buffers[count + 1 :] if b.first <= new.last)
+        rooms = {0, *(_clearance(b, new) for b in later)}
+        ends = rooms | {top - room for room in rooms}
+        for starts, layout in islice(distinct.items(), _LAYOUTS_KEPT):
+            taken = [
+                (at - below, at + above) for at, (below, above) in zip(starts, gaps, strict=True)
+            ]
+            layouts += [
+                (*layout, at)
+                for at in sorted(ends.union(*taken))
+                if 0 <= at <= top and not any(low < at < high for low, high in taken)
+            ]
+    return layouts[0] if layouts else ()
 
 
 def _clearance(lower: Buffer, upper: Buffer) -> int:

@@ -1,6 +1,6 @@
 """The integers that TFLite Micro derives from each layer's scales.
 
-Where it works in float32 so does this, since the multipliers must agree to the last bit.
+Multipliers are worked out in float64, as its October 2026 release does.
 """
 
 import math
@@ -17,7 +17,7 @@ from edgeclf.firmware.fixedpoint import (
     times,
     two_over_one_plus,
 )
-from edgeclf.graph.model import DENSE, Constant, Graph, Layer
+from edgeclf.graph.model import Constant, Graph, Layer
 
 LOW, HIGH = -128, 127
 BYTES = np.arange(LOW, HIGH + 1)
@@ -27,9 +27,9 @@ ADD_HEADROOM = 20
 Tensor = Layer | Constant
 
 
-def step(tensor: Tensor) -> np.float32:
+def step(tensor: Tensor) -> float:
     assert tensor.quant
-    return np.float32(tensor.quant.scale[0])
+    return float(tensor.quant.scale[0])
 
 
 def zero(tensor: Tensor) -> int:
@@ -51,34 +51,32 @@ def limits(layer: Layer) -> tuple[int, int]:
 def weighted_scale(graph: Graph, layer: Layer) -> Scale:
     source, weights = operands(graph, layer)
     assert weights.quant
-    per_tensor_dense = layer.op == DENSE and len(weights.quant.scale) == 1
-    product = step(source) * weights.quant.scale.astype("f4" if per_tensor_dense else "f8")
-    return Scale.of(product.astype("f8") / float(step(layer)))
+    return Scale.of(step(source) * weights.quant.scale.astype("f8") / step(layer))
 
 
 def add_scales(graph: Graph, layer: Layer) -> tuple[Scale, Scale, Scale]:
     """For each operand, and for their sum."""
-    a, b = (float(step(operand)) for operand in operands(graph, layer))
+    a, b = (step(operand) for operand in operands(graph, layer))
     common = 2 * max(a, b)
-    total = common / (2**ADD_HEADROOM * float(step(layer)))
+    total = common / (2**ADD_HEADROOM * step(layer))
     return Scale.of(a / common), Scale.of(b / common), Scale.of(total)
 
 
 def mul_scale(graph: Graph, layer: Layer) -> Scale:
-    a, b = (float(step(operand)) for operand in operands(graph, layer))
-    return Scale.of(a * b / float(step(layer)))
+    a, b = (step(operand) for operand in operands(graph, layer))
+    return Scale.of(a * b / step(layer))
 
 
 def mean_scale(source: Layer, layer: Layer, count: int) -> Scale:
     """The division by `count` is part of the multiplier."""
-    scale = Scale.of(float(step(source)) / float(step(layer)))
+    scale = Scale.of(step(source) / step(layer))
     bits = np.minimum(count.bit_length() - 1, 31 + scale.shift)
     return Scale((scale.multiplier << bits) // count, scale.shift - bits)
 
 
 def softmax_powers(source: Layer, layer: Layer) -> Ints:
     """e^−d in Q0.31 for each distance d below the largest input, while it can affect a result."""
-    scale = Scale.of(min(layer.alpha * float(step(source)) * 2**26, ONE))
+    scale = Scale.of(min(layer.alpha * step(source) * 2**26, ONE))
     distances = np.arange(min((31 << 26 >> int(scale.shift)) + 1, 256))
     powers = exp(scale.apply(-distances), 5)
     return powers[: np.flatnonzero(powers >> 11)[-1] + 1]
@@ -94,21 +92,21 @@ def byte_table(source: Layer, layer: Layer) -> Ints:
             return _sigmoid(x, before, tanh=layer.op == "TANH")
         case "HARD_SWISH":
             y = _hard_swish(x, before, after)
-        case "QUANTIZE":
-            y = Scale.of(float(before) / float(after)).apply(x)
         case _:
-            slope = np.float32(layer.alpha if layer.op == "LEAKY_RELU" else 0)
+            slope = {"RELU": 0, "LEAKY_RELU": layer.alpha, "QUANTIZE": 1}[layer.op]
             y = Scale.of(np.where(x < 0, before * slope, before) / after).apply(x)
     return y + zero(layer)
 
 
 def _six(tensor: Layer) -> int:
-    return min(zero(tensor) + math.floor(float(np.float32(6) / step(tensor)) + 0.5), HIGH)
+    return min(
+        zero(tensor) + math.floor(float(np.float32(6) / np.float32(step(tensor))) + 0.5), HIGH
+    )
 
 
-def _sigmoid(x: Ints, unit: np.float32, *, tanh: bool) -> Ints:
+def _sigmoid(x: Ints, unit: float, *, tanh: bool) -> Ints:
     """Both curves are taken at |x| in Q4.27, and mirrored. Their output scale is fixed."""
-    scale = Scale.of(float(unit) * 2**27)
+    scale = Scale.of(unit * 2**27)
     radius = math.floor(15 * 2**27 / 2.0 ** int(scale.shift))
     ratio = two_over_one_plus(exp(-np.abs(scale.apply(x)), 5 if tanh else 4))
     if tanh:
@@ -119,10 +117,10 @@ def _sigmoid(x: Ints, unit: np.float32, *, tanh: bool) -> Ints:
     return np.select([x <= -radius, x >= radius], [LOW, HIGH], y)
 
 
-def _hard_swish(x: Ints, before: np.float32, after: np.float32) -> Ints:
+def _hard_swish(x: Ints, before: float, after: float) -> Ints:
     """x × relu6(x + 3) / 6, in 16 bits."""
-    fine, largest = before / np.float32(128), 2**15 - 1
-    output, ramp = Scale.of(fine / after), Scale.of(fine / np.float32(3 / 2**15))
+    fine, largest = before / 128, 2**15 - 1
+    output, ramp = Scale.of(fine / after), Scale.of(fine / (3 / 2**15))
 
     def narrow(scale: Scale) -> Ints:
         return np.asarray(np.minimum((scale.multiplier + 2**15) >> 16, largest))

@@ -9,7 +9,7 @@ from edgeclf.firmware import quantized
 from edgeclf.firmware.fixedpoint import Ints, shift_down, shift_up, times, two_over_one_plus, wrap
 from edgeclf.firmware.quantized import ADD_HEADROOM, LOW, operands, zero
 from edgeclf.firmware.window import Window
-from edgeclf.graph.model import DEPTHWISE, POOLS, WEIGHTED, Graph, Layer
+from edgeclf.graph.model import DEPTHWISE, POOLS, REDUCTIONS, WEIGHTED, Graph, Layer
 
 
 def run(graph: Graph, image: NDArray[np.int8]) -> NDArray[np.int8]:
@@ -28,7 +28,7 @@ def evaluate(graph: Graph, layer: Layer, *inputs: Ints) -> NDArray[np.int8]:
     if layer.op in WEIGHTED:
         scale = quantized.weighted_scale(graph, layer)
         y = scale.apply(wrap(weighted_sums(graph, layer, x))) + zero(layer)
-    elif layer.op in POOLS or layer.op == "MEAN":
+    elif layer.op in POOLS | REDUCTIONS:
         y = _pool(graph, layer, x)
     elif layer.op in ("ADD", "MUL"):
         y = _binary(graph, layer, *inputs, *([layer.kernel] if layer.weights else []))
@@ -62,6 +62,8 @@ def _pool(graph: Graph, layer: Layer, x: Ints) -> Ints:
     if layer.op == "MEAN":
         sums = window.patches(x - zero(source), 0).sum(axis=1).reshape(layer.shape)
         return quantized.mean_scale(source, layer, window.taps).apply(sums) + zero(layer)
+    if layer.op == "REDUCE_MAX":
+        return np.asarray(window.patches(x, LOW).max(axis=1).reshape(layer.shape))
     if layer.op == "MAX_POOL_2D":
         return _shaped(window.patches(x, LOW).max(axis=1), window, layer)
     sums, counts = (window.patches(each, 0).sum(axis=1) for each in (x, np.ones_like(x)))

@@ -47,7 +47,7 @@ class Step:
     @property
     def scratch(self) -> dict[str, int]:
         """The source's working space, the pool's, and the pixels on their way to the pool."""
-        sizes = {op.role: op.scratch for op in self.ops}
+        sizes: dict[str, int] = {op.role: op.scratch for op in self.ops}
         if self.pool and len(self.ops) > 1:
             sizes["tile"] = self.tile * self.ops[0].stream[1]
         return {name: size for name, size in sizes.items() if size}
@@ -95,7 +95,7 @@ def _first_read(op: Op, operand: Operand) -> Ints:
         pooled = len(op.layers)  # a convolution that also pools takes every second row and column
         ys = op.window.ys[::pooled, 0][: op.shape[0]].clip(0)
         xs = op.window.xs[::pooled, 0][: op.shape[1]].clip(0, width)
-        return np.add.outer(ys * width, xs).reshape(-1) * channels
+        return np.ravel(np.add.outer(ys * width, xs) * channels)
     pixels = op.stream[0]
     return np.arange(pixels) * (channels if height * width == pixels else 0)
 

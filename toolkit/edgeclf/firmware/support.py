@@ -12,9 +12,22 @@ from edgeclf.firmware.quantized import HIGH, LOW, operands, zero
 from edgeclf.firmware.window import Window
 from edgeclf.graph.cost import macs
 from edgeclf.graph.flatbuffer import MALFORMED
-from edgeclf.graph.model import POOLS, WEIGHTED, Constant, Graph, Layer, Quant, UnsupportedOperator
+from edgeclf.graph.model import (
+    POOLS,
+    REDUCTIONS,
+    WEIGHTED,
+    Constant,
+    Graph,
+    Layer,
+    Quant,
+    UnsupportedOperator,
+)
 from edgeclf.graph.read import read_graph
 
+OPERATORS = WEIGHTED | POOLS | REDUCTIONS | {
+    "INPUT", "ADD", "MUL", "PAD", "CONCATENATION", "RESHAPE", "SOFTMAX",
+    "RELU", "RELU6", "LEAKY_RELU", "TANH", "LOGISTIC", "HARD_SWISH", "QUANTIZE",
+}  # fmt: skip
 MAX_FILE_BYTES = 2**25
 MAX_TENSOR_BYTES = 2**23
 MAX_MACS = 2**31
@@ -64,8 +77,8 @@ def generator_graph(model: Path) -> Graph:
 
 def _unsupported(graph: Graph, layer: Layer) -> str | None:
     op, weights = layer.op, layer.weights
-    if layer.unsupported:
-        return layer.unsupported
+    if layer.unsupported or op not in OPERATORS:
+        return layer.unsupported or op
     types = {graph.layers[i].dtype for i in layer.inputs} | {layer.dtype}
     types |= {weights.values.dtype.name} if weights else set()
     if others := types - (
@@ -76,13 +89,8 @@ def _unsupported(graph: Graph, layer: Layer) -> str | None:
         return f"{op} on more than four axes"
     if op in WEIGHTED and weights and weights.quant and weights.quant.zero_point.any():
         return f"{op} with a zero point in its weights"
-    if op == "MEAN" and (layer.axes[0] < 0 or (np.diff(layer.axes) > 1).any()):
-        return "MEAN over the batch, or over axes that are not neighbours"
-    if op in ("ADD", "MUL") and any(
-        len(graph.layers[i].shape) != len(layer.shape) > 1 < math.prod(graph.layers[i].shape[:-1])
-        for i in layer.inputs
-    ):
-        return f"{op} of tensors with different ranks"
+    if op in REDUCTIONS and (layer.axes[0] < 0 or (np.diff(layer.axes) > 1).any()):
+        return f"{op} over the batch, or over axes that are not neighbours"
     if op == "SOFTMAX" and layer.shape[-1] > _MAX_SOFTMAX_LENGTH:
         return f"SOFTMAX over more than {_MAX_SOFTMAX_LENGTH:,} classes"
     return None
@@ -100,6 +108,9 @@ def _normalised(layer: Layer) -> Layer:
 
 def _is_sound(graph: Graph, layer: Layer) -> bool:
     """What running the graph would not notice, or would take too long over."""
+    arity = 2 if layer.op in WEIGHTED | {"ADD", "MUL"} else int(layer.op != "INPUT")
+    if len(operands(graph, layer)) != arity and layer.op != "CONCATENATION":
+        return False
     for tensor in layer, *operands(graph, layer):
         counts = (1, layer.shape[-1]) if tensor is layer.weights and layer.op in WEIGHTED else (1,)
         if not tensor.quant or len(tensor.quant.scale) not in counts:
@@ -115,4 +126,4 @@ def _is_sound(graph: Graph, layer: Layer) -> bool:
             and 0 < window.pixels * window.taps * window.channels <= _MAX_PATCH_VALUES
             and (not layer.bias or layer.bias.values.dtype == np.int32)
         )
-    return sum(map(sum, layer.pads)) <= sum(layer.shape) and layer.op != "DEQUANTIZE"
+    return sum(map(sum, layer.pads)) <= sum(layer.shape)

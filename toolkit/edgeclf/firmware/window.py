@@ -1,4 +1,4 @@
-"""Which input pixels each output pixel of a convolution, pool or mean reads."""
+"""Which input pixels each output pixel of a convolution, pool or reduction reads."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeclf.firmware.fixedpoint import Ints
-from edgeclf.graph.model import DENSE, POOLS, Graph, Layer
+from edgeclf.graph.model import DENSE, POOLS, REDUCTIONS, Graph, Layer
 
 
 def as_image(shape: tuple[int, ...]) -> tuple[int, int, int]:
@@ -35,11 +35,11 @@ class Window:
 
     @classmethod
     def of(cls, graph: Graph, layer: Layer) -> "Window":
-        """Dense sees its input as one pixel; a mean sees each run that it reduces as a row."""
+        """Dense sees its input as one pixel; a reduction sees each run that it takes as a row."""
         shape = graph.layers[layer.inputs[0]].shape
         if layer.op == DENSE:
             return cls(1, 1, math.prod(shape))
-        if layer.op == "MEAN":
+        if layer.op in REDUCTIONS:
             start, stop = layer.axes[0], layer.axes[-1] + 1
             rows, run, rest = map(math.prod, (shape[:start], shape[start:stop], shape[stop:]))
             return cls(rows, run, rest, columns=run, out_height=rows)
@@ -80,7 +80,7 @@ class Window:
         framed = np.pad(image, ((0, 1), (0, 1), (0, 0)), constant_values=padding)
         ys, xs = self.ys.clip(-1, self.height), self.xs.clip(-1, self.width)
         taken = framed[ys[:, None, :, None], xs[None, :, None, :]]
-        return taken.reshape(self.pixels, self.taps, self.channels)
+        return np.reshape(taken, (self.pixels, self.taps, self.channels))
 
 
 def _axis(layer: Layer, axis: int, size: int, taps: int) -> tuple[int, int]:

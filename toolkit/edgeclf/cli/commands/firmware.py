@@ -56,6 +56,7 @@ def command(
     scaling, prefix = options.given_scaling(input_range, mean, std, bgr), identifier(prefix)
     model = source if source and model_files(source) == (source,) else open_bundle(source)
     out = output_folder(model, out)
+    no_gate: str | None
     if isinstance(model, Path):
         if data:
             raise click.UsageError("--data needs a bundle; for a file, use `edgeclf verify`.")

@@ -2,15 +2,20 @@
 #error "This code needs a 32-bit int."
 #endif
 
-/* The assembly needs every register, and loads words from any address. */
+/* The assembly needs every register. WORDS is for the parts that load a word from any address. */
 #if defined(__GNUC__) && defined(__ARM_FEATURE_DSP) && __ARM_ARCH_PROFILE == 'M' && \
-    defined(__ARM_FEATURE_UNALIGNED) && !defined(__ARM_BIG_ENDIAN) && !defined(__ARM_RWPI) && \
-    !defined(__ARM_FEATURE_BTI_DEFAULT) && !defined(EDGECLF_PORTABLE)
+    !defined(__ARM_BIG_ENDIAN) && !defined(__ARM_RWPI) && !defined(__ARM_FEATURE_BTI_DEFAULT) && \
+    !defined(EDGECLF_PORTABLE)
 #define DSP 1
 #define ASSEMBLY static __attribute__((naked, noinline))
 #define ARGUMENT __attribute__((unused))
 #else
 #define DSP 0
+#endif
+#if DSP && defined(__ARM_FEATURE_UNALIGNED)
+#define WORDS 1
+#else
+#define WORDS 0
 #endif
 
 /* An INLINE function is compiled anew for each layer, with that layer's shapes as constants. */
@@ -86,7 +91,7 @@ INLINE int32_t rescale(int32_t value, struct scale scale)
 INLINE void copy(int8_t *to, const int8_t *from, int count)
 {
     int i = 0;
-#if DSP
+#if WORDS
     for (; i + 4 <= count; i += 4)
         __builtin_memcpy(to + i, from + i, 4);
 #endif

@@ -13,7 +13,7 @@ struct pool {
 INLINE void keep_larger(int8_t *kept, const int8_t *x, int count)
 {
     int c = 0;
-#if DSP
+#if WORDS
     for (; c + 4 <= count; c += 4) {
         uint32_t a, b, larger;
         __builtin_memcpy(&a, kept + c, 4);

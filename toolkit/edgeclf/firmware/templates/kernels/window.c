@@ -55,7 +55,7 @@ INLINE int8_t finish(const struct outputs *outputs, int channel, uint32_t sum)
 {
     const int32_t biased = (int32_t)(sum + (uint32_t)outputs->bias[channel]);
     const int32_t value = rescale(biased, outputs->scales[channel * outputs->per_channel]);
-    return saturate(least(value, 255) + outputs->zero);
+    return saturate(value + outputs->zero);
 }
 
 /* The same in fewer instructions, for the usual scales. The bias is doubled, and `offset` holds
