@@ -173,10 +173,10 @@ def test_the_tflite_micro_sources_hold_the_file_and_exactly_its_operators(cli, b
     assert Path("out/tflm/model_tflm.cc").read_text().count("_INT8()") == 4
 
 
-def with_last_operator(network, code):
+def with_last_operator(network, code, custom=None):
     """A file whose final TANH is another operator."""
     model = unpack(write_graph(network.unary("TANH").graph))
-    model.operatorCodes[-1] = schema.OperatorCodeT(min(code, 127), builtinCode=code)
+    model.operatorCodes[-1] = schema.OperatorCodeT(min(code, 127), custom, builtinCode=code)
     Path("model.tflite").write_bytes(pack(model))
     return "model.tflite"
 
@@ -188,6 +188,23 @@ def test_another_operator_is_named_and_tflm_is_still_written(cli):
     assert not Path("out/c").exists()
     model = with_last_operator(Network((6,)).dense(3), schema.BuiltinOperator.GELU)
     assert "no GELU kernel" in cli("firmware", model, code=2).stderr
+
+
+def test_a_custom_operator_gets_room_in_the_resolver(cli):
+    network, name = Network((6,)).dense(3), b"mine */ exit(1);"
+    cli(
+        "firmware", with_last_operator(network, schema.BuiltinOperator.CUSTOM, name), "--out", "out"
+    )
+    assert "MicroMutableOpResolver<2>" in Path("out/tflm/model_tflm.h").read_text()
+    assert r'AddCustom("mine \052/ exit(1);"' in Path("out/tflm/model_tflm.cc").read_text()
+
+
+def test_int16_is_left_to_tflite_micro_with_its_general_kernels(cli):
+    network = Network((4, 4, 1), quant=Quant.of(0.001)).pool()
+    network.layers = [replace(layer, dtype="int16") for layer in network.layers]
+    assert "MAX_POOL_2D in int16" in words(cli("firmware", network.save(Path("m.tflite"))))
+    assert "resolver.AddMaxPool2D()" in Path("firmware/m/tflm/model_tflm.cc").read_text()
+    assert "TFLM_INPUT_BYTES 32" in Path("firmware/m/tflm/model_tflm.h").read_text()
 
 
 def test_bad_input_is_named(cli, bundle):

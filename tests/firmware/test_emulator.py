@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import pytest
@@ -74,8 +73,7 @@ def test_bench_prints_an_emulated_cost(cli, arm, tmp_path):
     assert "emulated cortex-m4" in text
     assert "CONV_2D + MAX_POOL_2D" in text
     assert max(map(len, text.splitlines())) <= 80
-    document = cli("bench", model, "--target", "cortex-m0", "--json").stdout
-    assert '"emulated": true' in json.dumps(json.loads(document))
+    assert '"emulated": true' in cli("bench", model, "--target", "cortex-m0", "--json").stdout
     assert "cortex-m4" in cli("bench", model, "--target", "z80", code=2).stderr
 
 

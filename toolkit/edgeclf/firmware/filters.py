@@ -72,7 +72,7 @@ class _Filters:
 def weighted_op(
     graph: Graph, index: int, source: Operand, window: Window, pool: int | None, most_scratch: float
 ) -> Op:
-    """The fastest kernel that is exact for this layer, and not one that needs over `most_scratch`.
+    """The fastest exact kernel for this layer, with patches of up to `most_scratch` bytes.
 
     `pool` is a 2×2 max pool that follows, which the op's `layers` include if it can do it too.
     """
@@ -143,10 +143,8 @@ def _spare_bytes(window: Window) -> int:
 
 def _dense(op: Op, window: Window, filters: _Filters) -> Op:
     count, length = filters.weights.shape
-    weights, depth = (
-        np.pad(filters.weights, ((0, count % 2), (0, 0))),
-        length + -length % DENSE_STEP,
-    )
+    weights = np.pad(filters.weights, ((0, count % 2), (0, 0)))
+    depth = length + -length % DENSE_STEP
     # A pair cannot hold −128, which the int8 specification leaves out but some files have.
     kept = weights.clip(-HIGH)
     excess = _pairs(weights - kept, 1, depth).astype(np.int16) if weights.min() < -HIGH else None

@@ -43,10 +43,10 @@ def plan_arena(input_bytes: int, steps: Sequence[Step]) -> Plan:
         last = last_read.get(step.output, len(steps))
         buffers.append(Buffer(step.output, step.output_bytes, time, last, leads))
         buffers += [Buffer((step.output, k), size, time, time) for k, size in step.scratch.items()]
-    return place(buffers)
+    return _place(buffers)
 
 
-def place(buffers: list[Buffer]) -> Plan:
+def _place(buffers: list[Buffer]) -> Plan:
     """The smallest arena in which `buffers`, in the order that they come alive, find room."""
     sizes = range(0, sum(_aligned(buffer.size) for buffer in buffers) + 1, _ALIGNMENT)
     size = sizes[bisect_left(sizes, True, hi=len(sizes) - 1, key=lambda n: bool(_fit(buffers, n)))]

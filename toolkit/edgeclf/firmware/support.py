@@ -89,7 +89,7 @@ def _unsupported(graph: Graph, layer: Layer) -> str | None:
         return f"{op} on more than four axes"
     if op in WEIGHTED and weights and weights.quant and weights.quant.zero_point.any():
         return f"{op} with a zero point in its weights"
-    if op in REDUCTIONS and (layer.axes[0] < 0 or (np.diff(layer.axes) > 1).any()):
+    if -1 in layer.axes or (np.diff(layer.axes) > 1).any():
         return f"{op} over the batch, or over axes that are not neighbours"
     if op == "SOFTMAX" and layer.shape[-1] > _MAX_SOFTMAX_LENGTH:
         return f"SOFTMAX over more than {_MAX_SOFTMAX_LENGTH:,} classes"
