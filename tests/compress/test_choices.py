@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edgeclf.compress.balance import matching_offsets
 from edgeclf.compress.cut import select
 from edgeclf.compress.margin import ACCEPTED_RISK, risk
 from edgeclf.compress.price import price
@@ -51,3 +52,11 @@ def test_a_cut_takes_the_weakest_channels_and_reaches_its_price():
     keep = select(net.graph, channels, scores, target)
     assert keep[first].all() and keep[second[1::2]].all()
     assert price(slice_channels(net.graph, channels, keep)) <= target
+
+
+def test_offsets_make_a_student_pick_each_class_as_often_as_its_teacher():
+    random = np.random.default_rng(0)
+    teacher = random.normal(0, 3, (5000, 4)) + np.array([2, 0, 0, -2])
+    student = random.normal(0, 3, (5000, 4))
+    picked = (student + matching_offsets(student, teacher)).argmax(axis=1)
+    np.testing.assert_allclose(np.bincount(picked), np.bincount(teacher.argmax(axis=1)), rtol=0.05)

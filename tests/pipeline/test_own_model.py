@@ -50,7 +50,7 @@ def test_mean_std_and_bgr(cli, model, data):
     undo = keras.layers.Conv2D(3, 1)
     undo.build((1, *SHAPE))
     undo.set_weights([np.diag(std)[None, None, :, ::-1], mean[::-1]])
-    options = "--input-range 0,1 --mean 0.3,0.5,0.7 --std 0.1,0.2,0.3 --bgr".split()
+    options = ["--input-range", "0,1", "--mean", "0.3,0.5,0.7", "--std", "0.1,0.2,0.3", "--bgr"]
     result = cli("export", "--int8", behind(model, undo), "--data", data, *options, "--json")
     assert json.loads(result.stdout)["accuracy"] > 0.97
 

@@ -12,6 +12,7 @@ from edgeclf.data.load import load_dataset
 from edgeclf.graph.model import DEPTHWISE
 from edgeclf.graph.write import write_graph
 from edgeclf.recipe import Augment
+from edgeclf.training.batches import Length
 from edgeclf.training.distil import distil, prepare_lesson
 from edgeclf.training.network import Network
 from float_graphs import Builder
@@ -33,7 +34,8 @@ def uneven(dataset, residual):
     count = len(dataset.train)
     truth = np.eye(4, dtype=np.float32)[dataset.train.labels] * 6
     lesson = type(lesson)(lesson.images[:count], lesson.labels[:count], truth, CONTRACT, Augment())
-    graph = distil(Network(net.graph), lesson, 200, 0.02, 0)
+    distil(network := Network(net.graph), lesson, Length(200), seed=0)
+    graph = network.to_graph()
     gain = np.where(np.arange(12) < 2, 500, 1)
     a, b, c = (graph.layers[i] for i in (first, depthwise, mix))
     return write_graph(

@@ -12,7 +12,7 @@ from edgeclf.graph.read import read_graph
 from edgeclf.graph.write import write_graph
 from edgeclf.recipe import Augment
 from edgeclf.runtimes.runner import open_runner
-from edgeclf.training.batches import batches
+from edgeclf.training.batches import Length, batches
 from edgeclf.training.calibrate import calibrate, deciding_range
 from edgeclf.training.network import Network
 from edgeclf.training.onnx_export import to_onnx
@@ -89,8 +89,8 @@ def test_each_epoch_shows_every_image_once_and_shifts_stay_in_bounds():
     images = np.zeros((8, 5, 5, 1), np.uint8)
     images[:, 2, 2] = 255
     contract = InputContract(height=5, width=5, channels=1)
-    chunks = list(batches(images, contract, Augment(shift=1, flip=True), 4, 100, seed=0))
-    inputs, indices = (np.concatenate(part) for part in zip(*chunks, strict=True))
+    chunks = list(batches(images, contract, Augment(shift=1, flip=True), 4, Length(100), seed=0))
+    inputs, indices, _ = (np.concatenate(part) for part in zip(*chunks, strict=True))
     assert (np.sort(indices.reshape(-1, 8)) == np.arange(8)).all()
     reached = inputs.sum((0, 1))[..., 0] > 0
     assert reached[1:4, 1:4].all() and reached.sum() == 9

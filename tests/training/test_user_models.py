@@ -66,7 +66,7 @@ def test_a_saved_model_converts(package, tmp_path):
 
 def test_a_saved_model_that_still_augments_is_refused(tmp_path):
     nested(keras).export(str(tmp_path))
-    with pytest.raises(InputError, match="augmentation.*Give the .keras file"):
+    with pytest.raises(InputError, match=r"augmentation.*Give the .keras file"):
         convert(UserModel(tmp_path))
 
 
@@ -135,7 +135,7 @@ def test_a_saved_model_that_writes_a_file_is_refused(tmp_path):
         return tf.reduce_mean(x, (1, 2))
 
     tf.saved_model.save(module, str(tmp_path / "model"), signatures=serve)
-    with pytest.raises(InputError, match="holds code.*WriteFile"):
+    with pytest.raises(InputError, match=r"holds code.*WriteFile"):
         convert(UserModel(tmp_path / "model"))
     assert not trace.exists()
 

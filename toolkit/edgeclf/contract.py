@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
 
 
 class Value(BaseModel):
@@ -43,6 +43,12 @@ class InputContract(Value):
     resize: Literal["bilinear, antialiased"] = "bilinear, antialiased"
     crop: Literal["centre"] = "centre"
     scaling: Scaling = Scaling()
+
+    @model_validator(mode="after")
+    def _a_number_for_each_channel(self) -> "InputContract":
+        if {len(self.scaling.mean), len(self.scaling.std)} - {1, self.channels}:
+            raise ValueError(f"mean and std take 1 number, or {self.channels}")
+        return self
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -5,7 +5,14 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from edgeclf.contract import SplitPlan, Value
 from edgeclf.errors import InputError, describe
@@ -84,7 +91,7 @@ class Training(_Table):
     weight_decay: NonNegativeFloat = 0.0
     batch_size: Count = 32
     epochs: Count = 10
-    min_steps: int = Field(0, ge=0)
+    min_steps: int = Field(default=0, ge=0)
     patience: Count | None = None
     balance: bool = False
     tensorboard: bool = False
@@ -101,10 +108,35 @@ class Split(_Table, SplitPlan):
     validation: Literal["hash", "first", "last", "random"] = "hash"
 
 
+class Student(_Table):
+    """A network that is distilled from the baseline and exported in its place.
+
+    `strided`, `separable` and `residual` start with a `kernel`-sized convolution of `stride`. Each
+    further width is a stage of `depth` blocks, which halves the map while that is over `until`
+    across. An `mlp` has a layer for each width. `pruned` is the baseline cut to `share` of its
+    cost. `teacher` is the baseline's part in the loss, and the labels have the rest.
+    """
+
+    family: Literal["strided", "separable", "residual", "mlp", "pruned"] = "strided"
+    widths: tuple[Count, ...] = Field(default=(16, 16, 24), min_length=1)
+    depth: Count = 1
+    kernel: Count = 4
+    stride: Count = 2
+    until: Count = 7
+    padding: Literal["valid", "same"] = "valid"
+    pool: bool = False
+    share: float = Field(default=0.25, gt=0, le=1)
+    teacher: float = Field(default=0.2, ge=0, le=1)
+    steps: PositiveInt = 4000
+    seed: int = Field(default=0, ge=0)
+    augment: Augment = Augment()
+
+
 class Recipe(_Table):
     """The output layer, a softmax over the data's classes, is implied.
 
-    `classes` names the classes of data that only numbers them.
+    `classes` names the classes of data that only numbers them. With a `student`, `run` exports that
+    instead of pruning; its baseline may then be an earlier `run`, in place of `layers`.
     """
 
     name: str = Field(pattern=r"^[^./\\][^/\\]*$")
@@ -116,6 +148,12 @@ class Recipe(_Table):
     training: Training = Training()
     augment: Augment = Augment()
     split: Split = Split()
+    student: Student | None = None
+    run: str | None = None
+
+    @property
+    def plan(self) -> SplitPlan:
+        return SplitPlan(**self.split.model_dump())
 
 
 def built_in_recipes() -> dict[str, Path]:
@@ -133,7 +171,7 @@ def recipe_path(recipe: str | Path) -> Path:
 
 
 def load_recipe(recipe: str | Path) -> Recipe:
-    """A built-in recipe by name, or a TOML file, whose `data` is relative to the file."""
+    """A built-in recipe by name, or a TOML file, whose paths are relative to the file."""
     path = recipe_path(recipe)
     try:
         table = _lower_case(tomllib.loads(path.read_text(encoding="utf-8-sig")))
@@ -142,12 +180,11 @@ def load_recipe(recipe: str | Path) -> Recipe:
         raise InputError(f"{path}: {describe(error)}") from error
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
-    if loaded.data and (path.parent / loaded.data).exists():
-        return loaded.model_copy(update={"data": str(path.parent / loaded.data)})
-    return loaded
+    paths = {key: path.parent / value for key in ("data", "run") if (value := getattr(loaded, key))}
+    return loaded.model_copy(update={key: str(at) for key, at in paths.items() if at.exists()})
 
 
-_KEYWORDS = {"type", "padding", "activation", "optimizer", "schedule", "validation"}
+_KEYWORDS = {"type", "padding", "activation", "optimizer", "schedule", "validation", "family"}
 
 
 def _lower_case(value: Any, key: str = "") -> Any:

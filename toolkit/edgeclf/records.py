@@ -1,6 +1,7 @@
 """The account of how a model was made, which runs and bundles both store."""
 
 import json
+from operator import le
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -41,6 +42,49 @@ class PruningStep(Value):
     val_accuracy: float
     holds: bool
     chosen: bool = False
+    family: str = "pruned"
+
+
+class Candidate(Value):
+    """One network that a search tried. Only a `finalist` was trained in full.
+
+    `latency` is in µs, or in emulated instructions if the search had a target.
+    """
+
+    family: str
+    widths: tuple[int, ...]
+    int8_bytes: int
+    latency: float
+    val_accuracy: float
+    finalist: bool = False
+    chosen: bool = False
+
+    @property
+    def title(self) -> str:
+        return " ".join(map(str, (self.family, *self.widths)))
+
+
+class SearchRecord(Value):
+    command: str
+    target: str | None = None
+    candidates: tuple[Candidate, ...]
+
+    @property
+    def latency_unit(self) -> str:
+        return "Emulated instructions" if self.target else "µs"
+
+    @property
+    def frontier(self) -> tuple[Candidate, ...]:
+        """By size: the finalists, and the trials that no other trial beats on all three counts."""
+        trials = [one for one in self.candidates if not one.finalist]
+        scores = [(one.int8_bytes, one.latency, -one.val_accuracy) for one in trials]
+        unbeaten = [
+            one
+            for one, ours in zip(trials, scores, strict=True)
+            if not any(theirs != ours and all(map(le, theirs, ours)) for theirs in scores)
+        ]
+        finalists = [one for one in self.candidates if one.finalist]
+        return tuple(sorted(unbeaten + finalists, key=lambda one: (one.finalist, one.int8_bytes)))
 
 
 class Record(Value):
@@ -54,6 +98,7 @@ class Record(Value):
     recipe: dict[str, Any] | None = None
     history: tuple[Epoch, ...] = ()
     pruning: tuple[PruningStep, ...] = ()
+    search: SearchRecord | None = None
 
 
 R = TypeVar("R", bound=Record)

@@ -78,6 +78,17 @@ limits = together(
         help="Loss allowed in any class's recall or confusion cell.",
     ),
 )
+memory = together(
+    click.option("--flash", type=byte_count, metavar="BYTES", help="File size allowed."),
+    click.option("--ram", type=byte_count, metavar="BYTES", help="TFLite Micro arena allowed."),
+)
+
+
+def target(what: str) -> Callable[[F], F]:
+    cores = click.Choice(["cortex-m0", "cortex-m3", "cortex-m4", "cortex-m7"], case_sensitive=False)
+    return click.option("--target", type=cores, help=what)
+
+
 scaling = together(
     click.option(
         "--input-range",

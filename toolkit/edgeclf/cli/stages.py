@@ -1,5 +1,6 @@
 """Options that `train`, `prune`, `export` and `run` share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,9 +44,9 @@ pruning = options.together(
         help="Also zero this share of the weights. It shrinks only the gzip size.",
     ),
     click.option(
-        "--prune-only/--strided",
+        "--prune-only/--reshape",
         default=None,
-        help="Keep the architecture (the default for a MODEL), or turn pools into strides.",
+        help="Keep the architecture (the default for a MODEL), or let it change.",
     ),
 )
 exporting = options.together(
@@ -58,11 +59,11 @@ exporting = options.together(
 )
 
 
-def out(what: str) -> Any:
+def out(what: str) -> Callable[[options.F], options.F]:
     return click.option("--out", type=options.PATH, help=what)
 
 
-def epochs(what: str) -> Any:
+def epochs(what: str) -> Callable[[options.F], options.F]:
     return click.option("--epochs", type=click.IntRange(1), metavar="N", help=what)
 
 

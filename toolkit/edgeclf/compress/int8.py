@@ -17,6 +17,7 @@ from edgeclf.graph.write import write_graph
 from edgeclf.progress import progress
 from edgeclf.recipe import Augment
 from edgeclf.runtimes.runner import Scores, open_runner
+from edgeclf.training.batches import Length
 from edgeclf.training.calibrate import Calibration, Ranges, calibrate
 from edgeclf.training.distil import BATCH, distil, prepare_lesson
 from edgeclf.training.quantize import quantize
@@ -77,6 +78,12 @@ class Quantizer:
             return plain
         return min(plain, *attempts, key=lambda attempt: attempt.distance)
 
+    def rough(self, model: bytes) -> bytes:
+        """As large and as fast as the real one, in a fraction of the time."""
+        source, pixels = on_pixels(model, self.contract)
+        ranges = calibrate(source, to_float(self.sample[:4], pixels)).ranges()
+        return quantize(with_softmax(source) if self.softmax else source, ranges, pixels)
+
     def with_training(self, model: bytes, start: Int8) -> Int8:
         """Quantization-aware training from `start`, with `model` as the teacher."""
         from edgeclf.training.constrained import Rounding
@@ -85,8 +92,9 @@ class Quantizer:
         network = Rounding(read_graph(start.source), start.ranges)
         lesson = prepare_lesson(read_graph(teacher), self.train, pixels, Augment(), self.seed)
         steps = max(_QAT_MIN_STEPS, _QAT_EPOCHS * len(lesson.images) // BATCH)
-        with progress("Quantization-aware training", steps) as advance:
-            trained = write_graph(distil(network, lesson, steps, _QAT_RATE, self.seed, advance))
+        with progress("Quantization-aware training", 1) as advance:
+            distil(network, lesson, Length(steps), self.seed, advance, _QAT_RATE)
+        trained = write_graph(network.to_graph())
         ranges = self._calibrate(trained, pixels).ranges() | network.ranges()
         method = "quantization-aware training"
         return self._judged(trained, ranges, pixels, method, self._scores(model))

@@ -17,8 +17,9 @@ _DENSE_SLOWDOWN = 3
 _FILE_BYTES, _LAYER_BYTES, _CHANNEL_BYTES = 400, 250, 20
 
 
-def estimate(graph: Graph, widths: Sequence[int]) -> tuple[float, float]:
+def estimate(graph: Graph, widths: Sequence[int] | None = None) -> tuple[float, float]:
     """Bytes and time, in units of one multiplication, if layer i had `widths[i]` channels."""
+    widths = widths or [layer.shape[-1] for layer in graph.layers]
     size, time = float(_FILE_BYTES), 0.0
     for layer, width in zip(graph.layers[1:], widths[1:], strict=True):
         source = layer.inputs[0]
@@ -43,8 +44,7 @@ def estimate(graph: Graph, widths: Sequence[int]) -> tuple[float, float]:
 
 def price(graph: Graph, widths: Sequence[int] | None = None) -> float:
     """One figure to minimise, in which halving the bytes counts as much as halving the time."""
-    size, time = estimate(graph, widths or [layer.shape[-1] for layer in graph.layers])
-    return math.sqrt(size * time)
+    return math.sqrt(math.prod(estimate(graph, widths)))
 
 
 def _round_up(count: int, step: int) -> int:

@@ -13,7 +13,15 @@ from edgeclf.errors import InputError
 IDENTIFIER = b"TFL3"
 BUFFER_ALIGNMENT = 16
 
-MALFORMED = (struct.error, IndexError, KeyError, TypeError, ValueError, AttributeError)
+MALFORMED = (
+    struct.error,
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 """What the generated reader, which checks nothing, raises on a damaged file."""
 
 

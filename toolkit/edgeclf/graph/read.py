@@ -32,7 +32,7 @@ def read_graph(source: Path | bytes) -> Graph:
                 "a classifier has one of each."
             )
         return _Reader(model).graph()
-    except (*MALFORMED, ZeroDivisionError) as error:
+    except MALFORMED as error:
         raise InputError(f"{name} is truncated or damaged.") from error
 
 

@@ -1,5 +1,6 @@
 """`export`: a run or a user's model in, a gated bundle out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -41,11 +42,13 @@ def export(
     calibration: int | None = None,
     qat: bool | None = None,
     limits: Limits | None = None,
+    extras: Mapping[str, str] | None = None,
 ) -> Exported:
     """Write a bundle to `out`, by default `exported/NAME`, if it passes the gate.
 
     `calibration` is a number of training images. If int8 strays from float, a model that edgeclf
     trained or pruned gets quantization-aware training; `qat` allows or forbids it for any model.
+    `extras` are further text files for the bundle, by name.
     """
     limits = limits or Limits()
     found = source if isinstance(source, Subject) else locate_source(source)
@@ -84,6 +87,8 @@ def export(
             bundle.files, (tflite, onnx, subject.baseline, labels), strict=True
         ):
             path.write_bytes(content)
+        for file, text in (extras or {}).items():
+            (folder / file).write_text(text, encoding="utf-8")
         hashes = {path.name: sha256(path) for path in bundle.files}
         manifest = manifest.model_copy(update={"sha256": hashes})
         verdict = verify_bundle(Bundle(folder, manifest), data=subject.dataset, limits=limits)

@@ -1,16 +1,18 @@
 """`run`: the whole job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgeclf.bench.api import Timing, bench_files
 from edgeclf.bundle import EXPORTED, MANIFEST, Bundle
 from edgeclf.folders import check_replaceable
 from edgeclf.pipeline.export import export
-from edgeclf.pipeline.prune import prune
+from edgeclf.pipeline.prune import prune, saved_as_run
+from edgeclf.pipeline.subject import Subject, locate_source, open_subject
 from edgeclf.pipeline.train import train
 from edgeclf.recipe import Recipe, load_recipe
-from edgeclf.report.api import write_report
+from edgeclf.report.api import REPORTS, check_report_path, write_report
+from edgeclf.runs import RUNS
 from edgeclf.training.user_model import UserModel, is_model
 from edgeclf.verify.gate import Limits, Verdict
 
@@ -53,11 +55,16 @@ def run(
             UserModel(path, labels=labels, size=size) if is_model(path) else load_recipe(source)
         )
     check_replaceable(out or EXPORTED / source.name, MANIFEST)
-    start = (
-        source
-        if isinstance(source, UserModel)
-        else train(source, data, seed=seed, epochs=epochs, size=size, labels=labels).subject
-    )
+    check_report_path(REPORTS / f"{source.name}.html")
+    start: UserModel | Subject
+    if isinstance(source, UserModel):
+        start = source
+    elif source.run:
+        earlier = open_subject(locate_source(source.run), data, seed, for_pruning=True)
+        renamed = replace(earlier, record=earlier.record.model_copy(update={"name": source.name}))
+        start = saved_as_run(renamed, RUNS / source.name)
+    else:
+        start = train(source, data, seed=seed, epochs=epochs, size=size, labels=labels).subject
     subject = prune(
         start,
         data,
@@ -65,6 +72,7 @@ def run(
         epochs=epochs,
         sparsity=sparsity,
         prune_only=prune_only,
+        student=source.student if isinstance(source, Recipe) else None,
         limits=limits,
     )
     exported = export(subject, int8=True, out=out, logits=logits, qat=qat, limits=limits)

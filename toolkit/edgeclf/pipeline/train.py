@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from edgeclf.contract import InputContract, Scaling, SplitPlan
+from edgeclf.contract import InputContract, Scaling
 from edgeclf.data.dataset import Dataset, Split
 from edgeclf.data.formats import locate
 from edgeclf.data.labels import read_labels
@@ -53,7 +53,7 @@ class Trained:
 
 def train(
     recipe: Recipe | Path | str,
-    data: str | None = None,
+    data: str | Dataset | None = None,
     *,
     out: Path | None = None,
     seed: int = 0,
@@ -70,6 +70,8 @@ def train(
     `pretrained` takes the place of the recipe's layers, and is fine-tuned under a new head.
     """
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    if recipe.run:
+        raise InputError(f"{recipe.name} takes its baseline from {recipe.run}; use `edgeclf run`.")
     if pretrained and recipe.layers:
         raise InputError(
             f"{recipe.name} has layers of its own; with --from, give none or fine-tune."
@@ -82,15 +84,10 @@ def train(
     out = out or RUNS / recipe.name
     check_replaceable(out, RECORD)
     logs = _wants_logs(recipe, tensorboard)
-    data = data or recipe.data
-    if data is None:
-        raise InputError(f"{recipe.name} needs labelled images; give --data.")
-    locate(data)
-    plan = SplitPlan(**recipe.split.model_dump())
-    dataset = _load(recipe, data, plan, labels, pretrained)
+    dataset = data if isinstance(data, Dataset) else recipe_data(recipe, data, labels, pretrained)
 
     with staging(out) as folder:
-        first = _fit(recipe, dataset, plan, seed, pretrained, folder / "logs" if logs else None)
+        first = _fit(recipe, dataset, seed, pretrained, folder / "logs" if logs else None)
         subject, model, keras_2 = first
         # Keras 3 opens Keras 2's HDF5 files, and not all of its .keras ones.
         names = ["model.keras"] * (not keras_2) + ["model.h5"] * (h5 or keras_2)
@@ -98,7 +95,7 @@ def train(
             model.save(folder / name, **{"include_optimizer": False} if name == "model.h5" else {})
         save_baseline(subject, folder)
         out = publish(folder, out, RECORD)
-    others = (_fit(recipe, dataset, plan, seed + i, pretrained, None)[0] for i in range(1, seeds))
+    others = (_fit(recipe, dataset, seed + i, pretrained, None)[0] for i in range(1, seeds))
     scores = tuple(map(_score, (subject, *others)))
     return Trained(replace(subject, folder=out), out / names[0], scores)
 
@@ -121,16 +118,24 @@ def _wants_logs(recipe: Recipe, asked: bool) -> bool:
     return False
 
 
-def _load(
-    recipe: Recipe, data: str, plan: SplitPlan, labels: Path | None, pretrained: UserModel | None
+def stored_form(recipe: Recipe) -> dict[str, Any]:
+    """The recipe as a record holds it: with no paths."""
+    return recipe.model_dump(mode="json", exclude={"data", "run"})
+
+
+def recipe_data(
+    recipe: Recipe, data: str | None, labels: Path | None, pretrained: UserModel | None = None
 ) -> Dataset:
+    if (data := data or recipe.data) is None:
+        raise InputError(f"{recipe.name} needs labelled images; give --data.")
+    locate(data)
     shape = None
     if pretrained:
         from edgeclf.training.transfer import image_shape
 
         shape = image_shape(pretrained)
     classes = read_labels(labels) if labels else None
-    dataset = load_dataset(data, shape=shape, size=recipe.size, classes=classes, plan=plan)
+    dataset = load_dataset(data, shape=shape, size=recipe.size, classes=classes, plan=recipe.plan)
     if not len(dataset.val):
         raise InputError(f"{data} is too small to set validation images aside; add images.")
     if recipe.classes and dataset.classes == tuple(map(str, range(len(recipe.classes)))):
@@ -142,7 +147,6 @@ def _load(
 def _fit(
     recipe: Recipe,
     dataset: Dataset,
-    plan: SplitPlan,
     seed: int,
     pretrained: UserModel | None,
     logs: Path | None,
@@ -163,9 +167,8 @@ def _fit(
         model = build_model(recipe, contract.shape, len(dataset.classes))
     history = fit(model, recipe, dataset, contract, seed, logs, package)
     baseline = keras_to_tflite(model, contract.shape, recipe.name)
-    subject = new_subject(recipe.name, baseline, dataset, contract, plan, seed)
-    stored = recipe.model_dump(mode="json", exclude={"data"})
-    record = subject.record.model_copy(update={"recipe": stored, "history": history})
+    subject = new_subject(recipe.name, baseline, dataset, contract, recipe.plan, seed)
+    record = subject.record.model_copy(update={"recipe": stored_form(recipe), "history": history})
     subject = replace(subject, record=record)
     if near_chance(_confusion(subject, dataset.val)):
         raise InputError(

@@ -64,11 +64,15 @@ def report_path(bundle: Bundle, out: Path | None = None, *, images: bool = True)
             folder = name + (REJECTED if folder.endswith(REJECTED) else "")
         out = REPORTS / f"{folder}{'' if images else '.no-images'}.html"
     _check_outside(out, bundle, "--out")
+    check_report_path(out)
+    return out
+
+
+def check_report_path(out: Path) -> None:
     if out.is_dir():
         raise InputError(f"{out} is a folder; give --out a file, such as {out / 'report.html'}.")
     if out.exists() and not (out.is_file() and _starts_as_report(out)):
         raise InputError(f"{out} exists and edgeclf did not write it; choose another --out.")
-    return out
 
 
 def _check_outside(path: Path, bundle: Bundle, option: str) -> None:

@@ -110,6 +110,30 @@ def pruning_chart(record: Record) -> Chart | None:
     return _chart("pruning", titles, series, log=True)
 
 
+def search_charts(record: Record) -> Iterator[Chart]:
+    if not (found := record.search) or not found.candidates:
+        return
+    for name, unit in (("size", "int8 size, KiB"), ("latency", found.latency_unit)):
+        points = {
+            one: (
+                one.latency if name == "latency" else one.int8_bytes / 1024,
+                100 * one.val_accuracy,
+            )
+            for one in found.candidates
+        }
+        series = (
+            Series(
+                "Brief trial", [p for one, p in points.items() if not one.finalist], GREY, "dot"
+            ),
+            Series(
+                "Trained in full", [p for one, p in points.items() if one.finalist], BLUE, "dot"
+            ),
+            Series("Chosen", [p for one, p in points.items() if one.chosen], GREEN, "ring"),
+        )
+        titles = f"Accuracy against {name}", unit, "Validation accuracy, %"
+        yield _chart(f"search-{name}", titles, series, log=True)
+
+
 def pca_chart(projection: Projection, labels: NDArray[np.int64], classes: Sequence[str]) -> Chart:
     series = []
     for index, name in enumerate(classes):

@@ -36,6 +36,7 @@ def render(
             "heatmaps": list(charts.heatmaps(findings)),
             "training": list(charts.training_charts(manifest)),
             "pruning": charts.pruning_chart(manifest),
+            "search": list(charts.search_charts(manifest)),
             "explorer": _explorer(findings, pictures),
             "pictured": pictures is not None,
         }

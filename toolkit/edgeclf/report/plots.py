@@ -23,7 +23,7 @@ _SOFTWARE = "edgeclf"
 _NAMES = (
     *("accuracy", "loss", "pruning", "precision-recall-f1", "class-counts"),
     *("confusion-baseline", "confusion-model", "confusion-difference"),
-    *("samples", "mistakes", "pixels", "pca"),
+    *("samples", "mistakes", "pixels", "pca", "search-size", "search-latency"),
 )
 _MAX_TICKS = 120
 _STYLE: Any = {
@@ -72,7 +72,8 @@ def _figures(
 ) -> Iterator[tuple[str, Figure]]:
     data, predictions = findings.dataset, findings.predictions
     names = [name if len(name) <= 24 else name[:23] + "…" for name in data.classes]
-    for chart in (*charts.training_charts(record), charts.pruning_chart(record)):
+    made = *charts.training_charts(record), *charts.search_charts(record)
+    for chart in (*made, charts.pruning_chart(record)):
         if chart:
             yield chart.name, _chart(chart)
     for heatmap in charts.heatmaps(findings):

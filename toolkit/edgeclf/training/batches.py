@@ -1,6 +1,10 @@
 """Shuffled, augmented training batches, prepared in NumPy many steps at a time."""
 
+import math
+import sys
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,20 +14,32 @@ from edgeclf.data.dataset import Images
 from edgeclf.data.scaling import to_float
 from edgeclf.recipe import Augment
 
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES, _TIMED_CHUNK = 2**22, 16
 _PLAIN_FINISH = 0.15
 """Shifts stop for this last share of training, so that it ends on images as they really come."""
 
 
+@dataclass(frozen=True)
+class Length:
+    """Training ends after `steps` batches or `seconds`, whichever comes first."""
+
+    steps: int = sys.maxsize
+    seconds: float = math.inf
+
+
 def batches(
-    images: Images, contract: InputContract, augment: Augment, size: int, steps: int, seed: int
-) -> Iterator[tuple[NDArray[np.float32], NDArray[np.intp]]]:
-    """Yield model inputs as (steps, size, h, w, c), and each image's index as (steps, size)."""
-    random = np.random.default_rng(seed)
+    images: Images, contract: InputContract, augment: Augment, size: int, length: Length, seed: int
+) -> Iterator[tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]]:
+    """Yield, for several steps: model inputs, each image's index, and the share done so far."""
+    random, steps, started = np.random.default_rng(seed), length.steps, time.monotonic()
     chunk = int(np.clip(_CHUNK_VALUES // (size * images[0].size), 1, max(1, steps // 20)))
+    chunk = chunk if length.seconds == math.inf else min(chunk, _TIMED_CHUNK)
     order = np.empty(0, np.intp)
     for done in range(0, steps, chunk):
-        count = min(chunk, steps - done) * size
+        if (elapsed := (time.monotonic() - started) / length.seconds) >= 1:
+            return
+        shares = np.maximum((np.arange(done, min(done + chunk, steps)) + 0.5) / steps, elapsed)
+        count = len(shares) * size
         while len(order) < count:
             order = np.concatenate([order, random.permutation(len(images))])
         indices, order = order[:count], order[count:]
@@ -31,10 +47,10 @@ def batches(
         if augment.flip:
             mirrored = random.random(count) < 0.5
             taken[mirrored] = taken[mirrored, :, ::-1]
-        if augment.shift and done < steps * (1 - _PLAIN_FINISH):
+        if augment.shift and shares[0] < 1 - _PLAIN_FINISH:
             taken = _shifted(taken, augment.shift, random)
         inputs = to_float(taken, contract)
-        yield inputs.reshape(-1, size, *inputs.shape[1:]), indices.reshape(-1, size)
+        yield inputs.reshape(-1, size, *inputs.shape[1:]), indices.reshape(-1, size), shares
 
 
 def _shifted(images: Images, shift: float, random: np.random.Generator) -> Images:
@@ -43,4 +59,4 @@ def _shifted(images: Images, shift: float, random: np.random.Generator) -> Image
     padded = np.pad(images, ((0, 0), (down, down), (across, across), (0, 0)), mode="edge")
     windows = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], axis=(1, 2, 3))
     rows, columns = (random.integers(2 * most + 1, size=count) for most in (down, across))
-    return windows[np.arange(count), rows, columns, 0]
+    return np.asarray(windows[np.arange(count), rows, columns, 0])

@@ -1,5 +1,6 @@
 """Teach a Graph to answer as its teacher does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +11,16 @@ from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Images, Split
 from edgeclf.data.scaling import to_float
 from edgeclf.graph.model import Graph
-from edgeclf.progress import Advance
-from edgeclf.recipe import Augment
+from edgeclf.recipe import Augment, Student
 from edgeclf.training.backend import tf
-from edgeclf.training.batches import batches
+from edgeclf.training.batches import Length, batches
 from edgeclf.training.network import Network
 from edgeclf.training.optimizer import Muon
 
 BATCH = 128
 _TEMPERATURE = 3.0
-_LABEL_SHARE = 0.8
-_WARM_UP = 0.05
+RATE, _TEACHER_SHARE = 0.025, 0.2
+_WARM_UP, _SMOOTHING = 0.05, 0.05
 _ENOUGH_IMAGES, _MOST_BLENDED_VALUES = 30_000, 2**27
 
 
@@ -33,6 +33,24 @@ class Lesson:
     logits: NDArray[np.float32]
     contract: InputContract
     augment: Augment
+    teacher: float = _TEACHER_SHARE
+
+    def loss(self, student: Any, teacher: Any, labels: Any) -> Any:
+        """Σ a T² CE(softmax(teacher / T), student / T) + (1 − a) CE(label, student).
+
+        Without a teacher the labels are smoothed, which does some of a teacher's work.
+        """
+        soft = tf.nn.softmax(teacher / _TEMPERATURE) * tf.nn.log_softmax(student / _TEMPERATURE)
+        classes, smoothing = student.shape[-1], 0 if self.teacher else _SMOOTHING
+        truth = tf.one_hot(labels, classes) * (1 - smoothing) + smoothing / classes
+        hard = truth * tf.nn.log_softmax(student)
+        return -tf.reduce_sum(self.teacher * _TEMPERATURE**2 * soft + (1 - self.teacher) * hard)
+
+    def for_student(self, student: Student) -> "Lesson":
+        """Blends have no label, so they go if the teacher does."""
+        count = None if student.teacher else np.count_nonzero(self.labels >= 0)
+        images, labels, logits = self.images[:count], self.labels[:count], self.logits[:count]
+        return Lesson(images, labels, logits, self.contract, student.augment, student.teacher)
 
 
 def logits_of(graph: Graph, images: Images, contract: InputContract) -> NDArray[np.float32]:
@@ -61,46 +79,43 @@ def prepare_lesson(
 def distil(
     network: Network,
     lesson: Lesson,
-    steps: int,
-    rate: float,
+    length: Length,
     seed: int,
-    advance: Advance | None = None,
-) -> Graph:
-    """Train for `steps` batches, at a rate that warms up to `rate` and falls linearly to zero."""
+    advance: Callable[[float], object] = lambda share: None,
+    rate: float = RATE,
+) -> int:
+    """Train in place, at a rate that warms up and falls linearly to zero. Return the steps taken.
+
+    `advance` is told each share of the training as it is done.
+    """
     optimizer = Muon(network, to_float(lesson.images[:BATCH], lesson.contract))
 
-    @tf.function(autograph=False, reduce_retracing=True)
     def train(inputs: Any, logits: Any, labels: Any, rates: Any, first: Any) -> None:
         def step(i: Any) -> Any:
             network.before_step(first + i)
             with tf.GradientTape() as tape:
-                loss = distillation_loss(network(inputs[i]), logits[i], labels[i]) / BATCH
+                loss = lesson.loss(network(inputs[i]), logits[i], labels[i]) / BATCH
             optimizer.apply(tape.gradient(loss, optimizer.variables), rates[i])
             return [i + 1]
 
         tf.while_loop(lambda i: i < tf.size(rates), step, [0], parallel_iterations=1)
 
-    share = (np.arange(steps) + 0.5) / steps
-    rates = (rate * np.minimum(share / _WARM_UP, (1 - share) / (1 - _WARM_UP))).astype(np.float32)
-    run = train.get_concrete_function(
+    run = tf.function(train, autograph=False).get_concrete_function(
         tf.TensorSpec((None, BATCH, *lesson.contract.shape)),
         tf.TensorSpec((None, BATCH, lesson.logits.shape[1])),
         tf.TensorSpec((None, BATCH), tf.int64),
         tf.TensorSpec((None,)),
         tf.TensorSpec((), tf.int32),
     )
-    done = 0
-    for inputs, at in batches(lesson.images, lesson.contract, lesson.augment, BATCH, steps, seed):
-        arguments = inputs, lesson.logits[at], lesson.labels[at], rates[done : done + len(at)], done
-        run(*map(tf.constant, arguments))
-        done += len(at)
-        if advance:
-            advance(len(at))
-    return network.to_graph()
-
-
-def distillation_loss(student: Any, teacher: Any, labels: Any) -> Any:
-    """Σ (1 − a) T² CE(softmax(teacher / T), student / T) + a CE(label, student)."""
-    soft = tf.nn.softmax(teacher / _TEMPERATURE) * tf.nn.log_softmax(student / _TEMPERATURE)
-    hard = tf.one_hot(labels, student.shape[-1]) * tf.nn.log_softmax(student)
-    return -tf.reduce_sum((1 - _LABEL_SHARE) * _TEMPERATURE**2 * soft + _LABEL_SHARE * hard)
+    done, told = 0, 0.0
+    stream = batches(lesson.images, lesson.contract, lesson.augment, BATCH, length, seed)
+    for inputs, at, shares in stream:
+        rates = rate * np.minimum(shares / _WARM_UP, (1 - shares) / (1 - _WARM_UP))
+        run(
+            *map(
+                tf.constant, (inputs, lesson.logits[at], lesson.labels[at], np.float32(rates), done)
+            )
+        )
+        advance(shares[-1] - told)
+        done, told = done + len(at), shares[-1]
+    return done

@@ -14,7 +14,7 @@ from edgeclf.progress import progress
 from edgeclf.recipe import Recipe, Training
 from edgeclf.records import Epoch
 from edgeclf.training.backend import keras, tf
-from edgeclf.training.batches import batches
+from edgeclf.training.batches import Length, batches
 
 _OPTIMIZERS = {
     "adam": ("Adam", 0.001),
@@ -51,10 +51,10 @@ def fit(
     counts = np.bincount(train.labels, minlength=len(dataset.classes))
     weights = len(train) / len(counts) / counts.clip(1) if settings.balance else counts**0
     sample_weights = weights.astype(np.float32)[train.labels]
-    chunks = batches(train.images, contract, recipe.augment, size, steps, seed)
+    chunks = batches(train.images, contract, recipe.augment, size, Length(steps), seed)
 
     def next_chunk(_: Any) -> tuple[Any, Any, Any]:
-        inputs, indices = tf.numpy_function(lambda: next(chunks), [], (tf.float32, tf.int64))
+        inputs, indices = tf.numpy_function(lambda: next(chunks)[:2], [], (tf.float32, tf.int64))
         inputs.set_shape((None, size, *contract.shape))
         indices.set_shape((None, size))
         return inputs, tf.gather(train.labels, indices), tf.gather(sample_weights, indices)

@@ -8,6 +8,7 @@ import numpy as np
 from edgeclf.graph.model import CONV, DENSE, DEPTHWISE, WEIGHTED, Graph, Layer
 from edgeclf.training.backend import tf
 
+_EPSILON, _AVERAGING = 1e-4, 0.03
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "NONE": lambda x: x,
     "RELU": tf.nn.relu,
@@ -21,7 +22,7 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 class Network:
     """Variables for a Graph's weights, keyed by layer, with the output channel last.
 
-    A subclass can change what the layers see by overriding `kernel`, `apply` or `activation`.
+    A subclass can change what the layers see by overriding the first few methods.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -41,6 +42,9 @@ class Network:
         kernel = self.kernels[index]
         return kernel * self.masks[index] if index in self.masks else kernel
 
+    def biased(self, index: int, x: Any) -> Any:
+        return tf.nn.bias_add(x, self.biases[index])
+
     def activation(self, index: int, x: Any) -> Any:
         return x
 
@@ -58,19 +62,24 @@ class Network:
             values.append(self.activation(index, _ACTIVATIONS[layer.activation](x)))
         return values
 
+    def stored(self, index: int) -> tuple[Any, Any]:
+        """The kernel and bias that a layer keeps after training."""
+        return Network.kernel(self, index), self.biases[index]
+
     def to_graph(self) -> Graph:
         changes = {}
         for index in self.kernels:
-            layer, kernel = self.graph.layers[index], Network.kernel(self, index).numpy()
+            layer = self.graph.layers[index]
+            kernel, bias = (tensor.numpy() for tensor in self.stored(index))
             kernel = kernel if layer.op == DEPTHWISE else np.moveaxis(kernel, -1, 0)
-            changes[index] = layer.with_weights(kernel, self.biases[index].numpy())
+            changes[index] = layer.with_weights(kernel, bias)
         return self.graph.replacing(changes)
 
     def apply(self, index: int, layer: Layer, inputs: list[Any]) -> Any:
         """One layer's output, before its fused activation."""
         x, op = inputs[0], layer.op
         if op in WEIGHTED:
-            return tf.nn.bias_add(_weigh(layer, x, self.kernel(index)), self.biases[index])
+            return self.biased(index, _weigh(layer, x, self.kernel(index)))
         match op:
             case "ADD" | "MUL":
                 other = inputs[1] if len(inputs) > 1 else layer.kernel
@@ -95,6 +104,35 @@ class Network:
             case "LEAKY_RELU":
                 return tf.nn.leaky_relu(x, layer.alpha)
         return _ACTIVATIONS[op](x)
+
+
+class Normalised(Network):
+    """BatchNorm after every convolution while training, folded into the weights afterwards."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._moments = {
+            index: (tf.Variable(tf.zeros_like(bias)), tf.Variable(tf.ones_like(bias)))
+            for index, bias in self.biases.items()
+            if graph.layers[index].op != DENSE
+        }
+
+    def biased(self, index: int, x: Any) -> Any:
+        if index not in self._moments:
+            return super().biased(index, x)
+        bias = self.biases[index]
+        x, *now = tf.compat.v1.nn.fused_batch_norm(x, tf.ones_like(bias), bias, epsilon=_EPSILON)
+        for average, value in zip(self._moments[index], now, strict=True):
+            average.assign_add((value - average) * _AVERAGING)
+        return x
+
+    def stored(self, index: int) -> tuple[Any, Any]:
+        kernel, bias = super().stored(index)
+        if index not in self._moments:
+            return kernel, bias
+        mean, variance = self._moments[index]
+        gain = tf.math.rsqrt(variance + _EPSILON)
+        return kernel * gain, bias - mean * gain
 
 
 def _weigh(layer: Layer, x: Any, kernel: Any) -> Any:

@@ -24,7 +24,9 @@ def quantize(model: bytes, ranges: Ranges, contract: InputContract) -> bytes:
         ranges = ranges | {int(subgraph.inputs[0]): (low, low + 1)}
     for index in (*subgraph.inputs, *(i for op in subgraph.operators for i in op.outputs)):
         if dtype_name(tensor := subgraph.tensors[index]) == "float32":
-            low, high = ranges.get(int(index), (0, 1))
+            low, high = ranges.get(int(index), (0, 0))
+            # XNNPACK refuses the vanishing scale that a layer which never fires would get.
+            high = high if high > low else 1
             tensor.quantization = schema.QuantizationParametersT(min=[low], max=[high])
     with quiet():
         quantized = mlir_quantize(

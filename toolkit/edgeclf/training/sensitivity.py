@@ -10,8 +10,8 @@ from edgeclf.graph.channels import MIXERS, Channels
 from edgeclf.graph.model import Graph, Layer
 from edgeclf.recipe import Augment
 from edgeclf.training.backend import tf
-from edgeclf.training.batches import batches
-from edgeclf.training.distil import BATCH, Lesson, distillation_loss
+from edgeclf.training.batches import Length, batches
+from edgeclf.training.distil import BATCH, Lesson
 from edgeclf.training.network import Network
 
 _BATCHES = 4
@@ -46,11 +46,11 @@ def measure_sensitivity(graph: Graph, channels: Channels, lesson: Lesson, seed: 
     """
     network = _Tapped(graph)
     scores, means = np.zeros(channels.count), dict[int, Any]()
-    stream = batches(lesson.images, lesson.contract, Augment(), BATCH, _BATCHES, seed)
-    for inputs, indices in (batch for chunk in stream for batch in zip(*chunk, strict=True)):
+    stream = batches(lesson.images, lesson.contract, Augment(), BATCH, Length(_BATCHES), seed)
+    for inputs, indices in (batch for chunk in stream for batch in zip(*chunk[:2], strict=True)):
         with tf.GradientTape() as tape:
             logits = network(tf.constant(inputs))
-            loss = distillation_loss(logits, lesson.logits[indices], lesson.labels[indices])
+            loss = lesson.loss(logits, lesson.logits[indices], lesson.labels[indices])
         effects = np.zeros((channels.count, BATCH))
         for index, gradient in tape.gradient(loss, network.taps).items():
             if gradient is None:  # no weights lie between the image and this layer

@@ -1,5 +1,7 @@
 """Why the gate failed: the first cause that is true, and the option that would help."""
 
+import math
+
 import numpy as np
 
 from edgeclf.data.dataset import Images
@@ -64,7 +66,7 @@ def diagnose(case: Case, verdict: Verdict, main: Comparison) -> Diagnosis:
     sample = test.images[stratified_sample(test.labels, min(_SAMPLE, len(test)), seed=0)]
     twin = _twin(graph, case.main, sample) if graph else None
     return (
-        (input_fault(case, twin, sample) if drifted else None)
+        (input_fault(case, twin, sample) if drifted and not _as_exported(case, verdict) else None)
         or _class_fault(verdict)
         or changed_files(verdict)
         or (_loss(case, main, graph, twin, sample, limits) if drifted else None)
@@ -80,6 +82,13 @@ def changed_files(verdict: Verdict) -> Diagnosis | None:
             "Restore the bundle, or export it again.",
         )
     return None
+
+
+def _as_exported(case: Case, verdict: Verdict) -> bool:
+    """Export folds the baseline's own scaling into the weights, so the two cannot differ."""
+    quantized_here = bool(case.bundle and case.bundle.manifest.quantization)
+    on_pixels = math.isclose(case.main.runner.input.scale, 1 / 255, rel_tol=1e-6)
+    return quantized_here and on_pixels and not changed_files(verdict)
 
 
 def _graph(model: Model) -> Graph | None:

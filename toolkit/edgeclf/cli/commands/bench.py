@@ -39,11 +39,7 @@ def _seconds(text: str) -> float:
 @click.option("--on", "host", metavar="USER@HOST", help="Measure on a board, over SSH.")
 @click.option("--python", metavar="PATH", help="The board's Python.  [default: python3]")
 @click.option("--ssh-config", type=options.PATH, help="Used in place of ~/.ssh/config.")
-@click.option(
-    "--target",
-    metavar="CORE",
-    help="Count instructions on an emulated cortex-m0, cortex-m3, cortex-m4 or cortex-m7.",
-)
+@options.target("Count instructions on this emulated core.")
 @click.option(
     "--write-runner",
     "runner",

@@ -56,9 +56,10 @@ def command(
         return
     if steps:
         print_table(
-            ("Widths", "int8 bytes", "MACs", "Validation", "Gate"),
+            ("Network", "Widths", "int8 bytes", "MACs", "Validation", "Gate"),
             [
                 (
+                    step.family,
                     " ".join(map(str, step.widths)),
                     f"{step.int8_bytes:,}",
                     f"{step.macs:,}",
@@ -67,6 +68,7 @@ def command(
                 )
                 for step in steps
             ],
+            text_columns=2,
         )
     if subject.pruned is None:
         click.echo("The model is kept whole.")

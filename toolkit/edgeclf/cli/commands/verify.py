@@ -26,19 +26,14 @@ def _ratio(text: str) -> float:
 @click.option("--against", type=options.PATH, metavar="BUNDLE", help="The last release.")
 @options.limits
 @click.option("--min-accuracy", type=_accuracy, metavar="PERCENT", help="Accuracy needed.")
-@click.option("--flash", type=options.byte_count, metavar="BYTES", help="File size allowed.")
-@click.option("--ram", type=options.byte_count, metavar="BYTES", help="TFLite Micro arena allowed.")
+@options.memory
 @click.option(
     "--max-slowdown",
     type=_ratio,
     metavar="RATIO",
     help="Latency allowed, as a multiple of the last release's, or else the baseline's.",
 )
-@click.option(
-    "--target",
-    type=click.Choice(["cortex-m4", "cortex-m0"]),
-    help="Also gate on a microcontroller's arithmetic. Needs a C compiler.",
-)
+@options.target("Also gate on a microcontroller's arithmetic. Needs a C compiler.")
 @click.option("--junit", type=options.PATH, metavar="FILE", help="Write JUnit XML.")
 @click.option("--markdown", type=options.PATH, metavar="FILE", help="Write a Markdown summary.")
 @options.labels

@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import optuna
+import pytest
+
+from edgeclf.bundle import open_bundle
+from edgeclf.compress.students import build_student, widest_within
+from edgeclf.firmware.arena import tflm_arena
+from edgeclf.graph.cost import parameters
+from edgeclf.graph.read import read_graph
+from edgeclf.recipe import Student
+from edgeclf.store.database import parse_url
+from float_graphs import run
+from store.server import new_database, run_mariadb
+
+BRIEFLY = "--minutes", 0.25
+
+
+def shapes(bundle):
+    return [(layer.op, layer.shape) for layer in read_graph(bundle.tflite).layers]
+
+
+@pytest.mark.parametrize("family", ["strided", "separable", "residual", "mlp"])
+@pytest.mark.parametrize("shape", [(2, 2, 1), (28, 28, 1), (17, 40, 3)])
+@pytest.mark.parametrize("padding", ["valid", "same"])
+def test_every_student_runs_and_fills_its_budget(family, shape, padding):
+    def size(student):
+        return parameters(build_student(student, shape, 5, seed=0)) / 40_000
+
+    plan = Student(family=family, widths=(16, 32, 32), depth=2, until=4, padding=padding)
+    student = widest_within(plan, size)
+    assert 0.6 < size(student) <= 1
+    assert run(build_student(student, shape, 5, seed=0)).shape == (4, 5)
+
+
+def test_the_winner_fits_its_budget_and_its_recipe_makes_it_again(cli, run_folder):
+    result = cli("search", run_folder, "--flash", "6k", "--ram", "4k", *BRIEFLY, "--json")
+    found = open_bundle("exported/net-search")
+    assert found.tflite.stat().st_size <= 6144
+    assert tflm_arena(found.tflite).bytes <= 4096
+    assert sum(one["chosen"] for one in json.loads(result.stdout)["frontier"]) == 1
+    cli("report", found.folder)
+    assert "Accuracy against latency" in Path("reports/net-search.html").read_text()
+    cli("run", found.folder / "recipe.toml")
+    assert shapes(open_bundle("exported/net-student")) == shapes(found)
+
+
+def test_with_no_budget_a_users_model_shrinks_and_holds(cli, trained, data):
+    cli("search", trained.subject.folder / "baseline.tflite", "--data", data, *BRIEFLY)
+    found = open_bundle("exported/baseline-search")
+    assert found.tflite.stat().st_size < found.baseline.stat().st_size / 20
+    cli("run", found.folder / "recipe.toml")
+
+
+def test_an_impossible_budget_says_what_is_needed_before_training(cli, recipe, data):
+    result = cli("search", recipe, "--data", data, "--flash", "1k", code=1)
+    assert "The nearest needs --flash " in result.stdout
+    assert not Path("runs").exists()
+
+
+def test_instructions_on_a_target_are_a_budget(cli, run_folder, tool):
+    tool("qemu-system-arm")
+    target = "--target", "cortex-m4"
+    cli("search", run_folder, *target, "--max-instructions", 30_000, *BRIEFLY)
+    from edgeclf.bench.emulator import emulate
+
+    assert emulate(open_bundle("exported/net-search").tflite, "cortex-m4").instructions <= 30_000
+
+
+def test_two_workers_share_a_study_and_a_killed_one_resumes(run_folder, tool, tmp_path_factory):
+    def worker(name, minutes):
+        options = "--flash", "6k", "--minutes", minutes, "--storage", url, "--out", name
+        command = sys.executable, "-m", "edgeclf", "search", run_folder, *options
+        return subprocess.Popen(
+            list(map(str, command)), cwd=home, stderr=subprocess.PIPE, text=True
+        )
+
+    def finished():
+        storage = parse_url(url).render_as_string()
+        (name,) = optuna.get_all_study_names(storage)
+        trials = optuna.load_study(study_name=name, storage=storage).trials
+        return [trial.user_attrs for trial in trials if trial.state.name == "COMPLETE"]
+
+    home = tmp_path_factory.mktemp("workers")
+    with run_mariadb(tool("mariadb-install-db"), tool("mariadbd"), home) as socket:
+        url = new_database(socket)
+        with worker("killed", 5) as doomed:
+            next(line for line in doomed.stderr if "strided" in line)
+            while not finished():
+                time.sleep(0.1)
+            doomed.kill()
+        before = finished()
+        for process in [worker("first", 0.4), worker("second", 0.4)]:
+            log = process.communicate()[1]
+            assert process.returncode == 0, log
+        after = finished()
+    assert after[: len(before)] == before
+    assert sum(trial["candidate"]["finalist"] for trial in after) == 2
+    seen = [open_bundle(home / name).manifest.search.candidates for name in ("first", "second")]
+    assert max(map(len, seen)) == len(after)

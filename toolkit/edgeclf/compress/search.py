@@ -1,0 +1,195 @@
+"""Try students briefly, then train the best for the time that is left."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import optuna
+
+from edgeclf.compress.budget import Budget, Cost
+from edgeclf.compress.price import price
+from edgeclf.compress.space import first_guesses, suggest
+from edgeclf.compress.students import widest_within
+from edgeclf.compress.study import Result, add_finalist, attributes, results
+from edgeclf.compress.workshop import Workshop
+from edgeclf.graph.cost import macs
+from edgeclf.graph.model import Graph
+from edgeclf.graph.write import write_graph
+from edgeclf.progress import progress, say
+from edgeclf.recipe import Augment, Student
+from edgeclf.records import Candidate
+from edgeclf.runtimes.runner import open_runner
+from edgeclf.training.batches import Length
+from edgeclf.training.distil import BATCH
+from edgeclf.training.network import Network
+from edgeclf.verify.drift import compare
+
+_FEWEST_TRIALS = 7
+_STEPS_A_SECOND, _TRIAL_STEPS = 3, (100, 3000)
+_FIRST_SHARE, _DESCENTS = 1 / 12, 4
+_PRUNABLE_MACS_A_SECOND = 50_000
+_FEWEST_EPOCHS_TO_AUGMENT = 8
+_MIRROR_CLASS_POINTS = 20
+_GIVE_UP = 50
+
+
+class Search:
+    """`deadline` is on `time.monotonic`'s clock."""
+
+    def __init__(
+        self, workshop: Workshop, budget: Budget, study: optuna.Study, deadline: float
+    ) -> None:
+        self.workshop, self.budget, self.study, self.deadline = workshop, budget, study, deadline
+        self.cost = cache(self._cost)
+        self.exploring = min(0.3 * self.left, 120 + 0.1 * self.left)
+        self.families = ["strided", "separable", "residual", "mlp", "pruned"]
+        self.mirrors = self._mirrors()
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+    def run(self) -> Result | None:
+        """The best finalist of any worker: most accurate in a budget, else cheapest and safe."""
+        self._explore()
+        trials = [result for result in results(self.study) if not result.model]
+        if trials:
+            best = max(trials, key=lambda result: result.candidate.val_accuracy)
+            if self.budget.is_set:
+                self._finish(best, best.student, self.left)
+            else:
+                self._descend(best)
+        finalists = [result for result in results(self.study) if result.model]
+        if self.budget.is_set:
+            return max(finalists, key=lambda r: (r.holds, r.candidate.val_accuracy), default=None)
+        safe = [result for result in finalists if result.holds]
+        return min(safe, key=lambda r: r.candidate.int8_bytes * r.candidate.latency, default=None)
+
+    def _explore(self) -> None:
+        """Trials that are already in the study count towards the time, so a search resumes."""
+        earlier = sum(result.seconds for result in results(self.study) if not result.model)
+        end = time.monotonic() + self.exploring - earlier
+        for guess in first_guesses(self.families):
+            self.study.enqueue_trial(guess, skip_if_exists=True)
+        with progress("Trying networks", max(1, self.exploring - earlier)) as advance:
+            for _ in range(_GIVE_UP * _FEWEST_TRIALS):
+                started = time.monotonic()
+                if started > (end if results(self.study) else self.deadline):
+                    break
+                self.study.optimize(self._try, n_trials=1)
+                advance(time.monotonic() - started)
+
+    def _try(self, trial: optuna.Trial) -> float:
+        started, workshop = time.monotonic(), self.workshop
+        student = suggest(trial, workshop.contract.shape, self.families)
+        too_slow = macs(workshop.teacher) > _PRUNABLE_MACS_A_SECOND * self.exploring
+        if student.family == "pruned" and too_slow:
+            raise optuna.TrialPruned
+        fitted = self._fit(student, price(workshop.teacher) * _FIRST_SHARE)
+        tried = {result.student.model_copy(update={"steps": 1}) for result in results(self.study)}
+        steps = int(np.clip(self.exploring * _STEPS_A_SECOND, *_TRIAL_STEPS))
+        if (
+            fitted is None
+            or (student := self._augmented(fitted, steps)).model_copy(update={"steps": 1}) in tried
+        ):
+            raise optuna.TrialPruned
+        done = 0.0
+
+        def stop_if_poor(share: float, network: Network) -> None:
+            nonlocal done
+            done += share
+            if done - share < 0.5 <= done:
+                trial.report(self._accuracy(network.to_graph()), 0)
+                if trial.should_prune():
+                    raise optuna.TrialPruned
+
+        length = Length(steps, self.exploring / _FEWEST_TRIALS)
+        graph, steps = workshop.teach(student, length, stop_if_poor)
+        candidate = _candidate(student, self.cost(fitted), self._accuracy(graph), finalist=False)
+        say(f"  {candidate.title:28}{candidate.int8_bytes:9,} bytes {candidate.val_accuracy:8.2%}")
+        taken = student.model_copy(update={"steps": steps})
+        for key, value in attributes(Result(taken, candidate, time.monotonic() - started)).items():
+            trial.set_user_attr(key, value)
+        return candidate.val_accuracy
+
+    def _descend(self, best: Result) -> None:
+        def attempt(held: Graph, target: float, trial: int) -> Graph | None:
+            student = self._fit(best.student, target)
+            if student is None or price(self.workshop.untrained(student)) >= price(held):
+                return None
+            return self._finish(best, student, self.left / (_DESCENTS + 1 - trial))
+
+        start = price(self.workshop.teacher) * _FIRST_SHARE
+        held = self.workshop.descend(attempt, start, _DESCENTS)
+        # If the gap closed early, a longer training may yet carry a cheaper network.
+        if self.left > self.exploring / _FEWEST_TRIALS:
+            attempt(held, price(held) * 0.8, _DESCENTS)
+
+    def _finish(self, trial: Result, student: Student, seconds: float) -> Graph:
+        workshop, started = self.workshop, time.monotonic()
+        baseline = workshop.steps[workshop.teacher].val_accuracy
+        # A teacher holds back a student that is about to pass it, unless the aim is only to match.
+        taught = not self.budget.is_set or baseline > trial.candidate.val_accuracy + 0.03
+        student = self._augmented(student, trial.student.steps * seconds / trial.seconds)
+        student = student.model_copy(
+            update={"teacher": 0.2 * taught, "seed": len(self.study.trials)}
+        )
+        with progress("Training the best", 1) as advance:
+            length = Length(seconds=max(seconds, 1))
+            graph, steps = workshop.teach(student, length, lambda share, _: advance(share))
+        step = workshop.steps[graph := workshop.judge(graph, student.family)]
+        model = write_graph(graph)
+        cost = Cost(workshop.quantizer.rough(model), self.budget)
+        candidate = _candidate(student, cost, step.val_accuracy, finalist=True)
+        student = student.model_copy(update={"steps": max(1, steps)})
+        seconds = time.monotonic() - started
+        add_finalist(self.study, Result(student, candidate, seconds, step.holds, model))
+        return graph
+
+    def _fit(self, student: Student, target: float) -> Student | None:
+        """As wide as the budget allows or, with none, as a price of `target` does."""
+        overshoot: Callable[[Student], float] = (
+            (lambda form: self.cost(form).overshoot(spare=True))
+            if self.budget.is_set
+            else (lambda form: price(self.workshop.untrained(form)) / target)
+        )
+        return widest_within(student, overshoot)
+
+    def _cost(self, student: Student) -> Cost:
+        model = write_graph(self.workshop.untrained(student))
+        return Cost(self.workshop.quantizer.rough(model), self.budget)
+
+    def _accuracy(self, graph: Graph) -> float:
+        predicted = self.workshop.logits(write_graph(graph)).argmax(axis=1)
+        return float((predicted == self.workshop.dataset.val.labels).mean())
+
+    def _augmented(self, student: Student, steps: float) -> Student:
+        """Shifts grow with the weights that each image has to fill; a short run needs none."""
+        images, side = len(self.workshop.dataset.train), min(self.workshop.contract.shape[:2])
+        augment = Augment()
+        if steps * BATCH >= _FEWEST_EPOCHS_TO_AUGMENT * images and student.family != "mlp":
+            share = min(0.125, 0.06 * math.sqrt(self.cost(student).flash / images))
+            augment = Augment(shift=round(max(share * side, side > 16)), flip=self.mirrors)
+        return student.model_copy(update={"augment": augment})
+
+    def _mirrors(self) -> bool:
+        """Whether the baseline knows mirror images about as well as the originals."""
+        workshop, val = self.workshop, self.workshop.dataset.val
+        runner = open_runner(write_graph(workshop.teacher), workshop.contract)
+        mirrored = runner.outputs(val.images[:, :, ::-1]).argmax(axis=1)
+        drift = compare(val.labels, workshop.answers, mirrored, len(workshop.dataset.classes))
+        before, after = drift.accuracies
+        return after >= 0.93 * before and not drift.class_failures(_MIRROR_CLASS_POINTS)
+
+
+def _candidate(student: Student, cost: Cost, accuracy: float, *, finalist: bool) -> Candidate:
+    return Candidate(
+        family=student.family,
+        widths=() if student.family == "pruned" else student.widths,
+        int8_bytes=cost.flash,
+        latency=cost.latency,
+        val_accuracy=accuracy,
+        finalist=finalist,
+    )

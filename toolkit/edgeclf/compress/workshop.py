@@ -1,0 +1,159 @@
+"""What pruning and search both do to a network: narrow it, train it, and judge it."""
+
+import math
+from collections.abc import Callable
+
+from edgeclf.compress.balance import matching_offsets, with_offsets
+from edgeclf.compress.cut import cut
+from edgeclf.compress.int8 import Quantizer
+from edgeclf.compress.margin import ACCEPTED_RISK, risk
+from edgeclf.compress.price import price
+from edgeclf.compress.students import build_student
+from edgeclf.contract import InputContract
+from edgeclf.data.dataset import Dataset
+from edgeclf.data.splits import stratified_sample
+from edgeclf.graph.channels import MIXERS, find_channels
+from edgeclf.graph.cost import macs
+from edgeclf.graph.model import Graph
+from edgeclf.graph.simplify import simplify
+from edgeclf.graph.write import write_graph
+from edgeclf.progress import say
+from edgeclf.recipe import Augment, Student
+from edgeclf.records import PruningStep
+from edgeclf.runtimes.runner import Scores, open_runner
+from edgeclf.training.batches import Length
+from edgeclf.training.distil import RATE, distil, logits_of, prepare_lesson
+from edgeclf.training.network import Network, Normalised
+from edgeclf.training.sensitivity import measure_sensitivity
+from edgeclf.verify.drift import compare
+from edgeclf.verify.gate import Limits
+
+_ONE_CUT, _HEALING = 0.7, Length(60)
+_FRESH_RATE = 0.03
+_CLOSE_ENOUGH = 1.15
+_SAFE, _BALANCING_IMAGES = ACCEPTED_RISK / 5, 10_000
+
+
+class Workshop:
+    """`teacher` is the baseline, giving logits. Only the size of the test split is used.
+
+    `steps` holds the baseline and every network judged since.
+    """
+
+    def __init__(
+        self,
+        teacher: Graph,
+        dataset: Dataset,
+        contract: InputContract,
+        augment: Augment,
+        limits: Limits,
+        seed: int,
+    ) -> None:
+        self.teacher, self.dataset, self.contract = teacher, dataset, contract
+        self.limits, self.seed = limits, seed
+        # Retraining makes up for shifts folded into padded convolutions.
+        self.whole = simplify(teacher, border_error=math.inf)
+        self.quantizer = Quantizer(dataset, contract, seed)
+        self.lesson = prepare_lesson(teacher, dataset.train, contract, augment, seed)
+        self.answers = self.logits(write_graph(teacher)).argmax(axis=1)
+        self.steps: dict[Graph, PruningStep] = {}
+        self._cuts: dict[tuple[Graph, float], Graph] = {}
+        self.judge(teacher)
+
+    def narrow(self, graph: Graph, target: float) -> Graph:
+        """Cut in stages with a little training between, so that each ranking is a fresh one."""
+        while price(graph) > target:
+            key = graph, max(target, price(graph) * _ONE_CUT)
+            if key not in self._cuts:
+                channels = find_channels(graph)
+                measured = measure_sensitivity(graph, channels, self.lesson, self.seed)
+                smaller = cut(graph, channels, measured, key[1])
+                if price(smaller) >= price(graph):
+                    break
+                distil(network := Network(smaller), self.lesson, _HEALING, self.seed)
+                self._cuts[key] = network.to_graph()
+            graph = self._cuts[key]
+        return graph
+
+    def untrained(self, student: Student) -> Graph:
+        if student.family == "pruned":
+            return self.narrow(self.whole, student.share * price(self.teacher))
+        classes, seed = len(self.dataset.classes), self.seed + student.seed
+        return build_student(student, self.contract.shape, classes, seed)
+
+    def teach(
+        self, student: Student, length: Length, advance: Callable[[float, Network], object]
+    ) -> tuple[Graph, int]:
+        """The trained student, and the steps that it took."""
+        graph, lesson = self.untrained(student), self.lesson.for_student(student)
+        kind, rate = (Network, RATE) if student.family == "pruned" else (Normalised, _FRESH_RATE)
+        network, seed = kind(graph), self.seed + student.seed
+        steps = distil(network, lesson, length, seed, lambda share: advance(share, network), rate)
+        return network.to_graph(), steps
+
+    def logits(self, model: bytes) -> Scores:
+        """On the validation images."""
+        return open_runner(model, self.contract).outputs(self.dataset.val.images)
+
+    def risk(self, scores: Scores) -> float:
+        drift = compare(self.dataset.val.labels, self.answers, scores.argmax(1), scores.shape[1])
+        return risk(drift, self.limits, len(self.dataset.test))
+
+    def balanced(self, graph: Graph) -> Graph:
+        """Lean as little towards the teacher's favourite classes as makes the network safe."""
+        logits = self.logits(write_graph(graph))
+        if self.risk(logits) <= _SAFE:
+            return graph
+        count = min(_BALANCING_IMAGES, len(self.dataset.train))
+        seen = stratified_sample(self.dataset.train.labels, count, self.seed)
+        ours = logits_of(graph, self.lesson.images[seen], self.contract)
+        offsets = matching_offsets(ours, self.lesson.logits[seen])
+        share = min((0, 0.5, 1), key=lambda share: max(_SAFE, self.risk(logits + share * offsets)))
+        return with_offsets(graph, share * offsets)
+
+    def judge(self, graph: Graph, family: str = "pruned") -> Graph:
+        """Balance a trained network, and enter it in `steps` as it would be exported, in int8."""
+        graph = graph if graph is self.teacher else self.balanced(graph)
+        model, labels = write_graph(graph), self.dataset.val.labels
+        int8 = self.quantizer.post_training(model).tflite
+        chance = self.risk(self.logits(int8))
+        step = self.steps[graph] = PruningStep(
+            family="baseline" if graph is self.teacher else family,
+            widths=tuple(layer.shape[-1] for layer in graph.layers if layer.op in MIXERS),
+            int8_bytes=len(int8),
+            macs=macs(graph),
+            val_accuracy=float((self.logits(model).argmax(axis=1) == labels).mean()),
+            holds=graph is self.teacher or chance <= ACCEPTED_RISK,
+        )
+        outcome = ": holds" if step.holds else f": {min(chance, 0.99):.0%} risk at the gate"
+        say(
+            f"  {step.family:9} {step.int8_bytes:>9,} bytes, validation {step.val_accuracy:.2%}"
+            + outcome * (graph is not self.teacher)
+        )
+        return graph
+
+    def outcome(self, best: Graph) -> tuple[bytes | None, tuple[PruningStep, ...]]:
+        """The chosen float model, or None if that is the baseline; and all that was tried."""
+        steps = (s.model_copy(update={"chosen": graph is best}) for graph, s in self.steps.items())
+        return None if best is self.teacher else write_graph(best), tuple(steps)
+
+    def descend(
+        self, attempt: Callable[[Graph, float, int], Graph | None], first: float, trials: int
+    ) -> Graph:
+        """The cheapest network that holds: halve the price until one fails, then halve the gap.
+
+        `attempt` takes the best so far, a price to aim at, and the number of the trial. It trains
+        and judges a network, or gives None if it can make no cheaper one.
+        """
+        best, failed, target = self.teacher, 0.0, first
+        for trial in range(1, trials + 1):
+            if (student := attempt(best, target, trial)) is None:
+                break
+            if self.steps[student].holds:
+                best = student
+            else:
+                failed = max(target, price(student))
+            if price(best) <= failed * _CLOSE_ENOUGH:
+                break
+            target = math.sqrt(failed * price(best)) if failed else price(best) / 2
+        return best
