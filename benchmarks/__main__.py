@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-TOPICS = "compression", "recipes", "firmware", "gate", "bench", "data", "report", "store"
+TOPICS = (
+    "compression",
+    "recipes",
+    "commands",
+    "faults",
+    "firmware",
+    "gate",
+    "bench",
+    "data",
+    "report",
+    "store",
+)
 
 if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(TOPICS):
     sys.exit(f"{__doc__}\nTopics: {', '.join(TOPICS)}")

@@ -1,35 +1,18 @@
 """Loading data, `predict` and `baselines`, each in a fresh process with an empty cache."""
 
-import os
-import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from benchmarks.process import REFERENCE, measure
 from edgeclf.data.load import load_test_images
 
 LOAD = "import sys; from edgeclf.data.load import load_dataset; load_dataset(sys.argv[1], size={})"
 PHOTOS, DISTINCT_PHOTOS = 5000, 50
-
-
-def measure(title: str, scratch: Path, *arguments: object) -> None:
-    """CPU time includes worker processes. Peak memory is that of the largest process."""
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)],
-        env=os.environ | {"XDG_CACHE_HOME": str(scratch / "cache")},
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{title} failed")
-    seconds, cpu = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    print(f"{title:44}{seconds:7.2f} s{cpu:7.2f} s CPU{usage.ru_maxrss / 1024:7.0f} MB", flush=True)
 
 
 def load_twice(title: str, scratch: Path, source: Path, size: int | None = None) -> None:
@@ -75,7 +58,7 @@ def large_photos(scratch: Path, count: int = PHOTOS) -> None:
 def commands(shared: Path, scratch: Path) -> None:
     """Target: a one-image `predict` in 0.5 s."""
     Image.new("RGB", (640, 480)).save(scratch / "one.jpg")
-    for manifest in sorted(Path(__file__).parent.parent.glob("exported/reference/*/manifest.json")):
+    for manifest in sorted(REFERENCE.glob("*/manifest.json")):
         arguments = ("-m", "edgeclf", "predict", manifest.parent, scratch / "one.jpg")
         measure(f"predict, {manifest.parent.name}", scratch, *arguments)
     for data in ("digits", shared / "data/fashion-mnist"):
@@ -91,4 +74,4 @@ def main(shared: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]).resolve())

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from click.testing import CliRunner, Result
 
-from benchmarks.data import measure
+from benchmarks.process import measure
 from benchmarks.report import BUNDLE
 from edgeclf.bundle import open_bundle
 from edgeclf.cli.main import main as command_line
@@ -95,4 +95,4 @@ def main(shared: Path, bundle: Path = BUNDLE) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))

@@ -12,7 +12,7 @@ from edgeclf.errors import InputError
 from edgeclf.runtimes.runner import open_runner
 from edgeclf.training.backend import keras, tf
 from edgeclf.training.load import convert
-from edgeclf.training.user_model import UserModel
+from edgeclf.training.user_model import UserModel, float_tflite
 
 CONTRACT = InputContract(height=12, width=10, channels=3)
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 12, 10, 3), np.uint8)
@@ -152,3 +152,17 @@ def test_weights_alone_are_explained(tmp_path):
     nested(keras).save_weights(path := tmp_path / "only.weights.h5")
     with pytest.raises(InputError, match="weights but no network"):
         convert(UserModel(path))
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+def test_a_file_with_flipped_bytes_is_named(suffix, tmp_path):
+    model = keras.Sequential(
+        [keras.Input((4, 4, 1)), keras.layers.Flatten(), keras.layers.Dense(2)]
+    )
+    model.save(path := tmp_path / f"damaged{suffix}")
+    random, whole = np.random.default_rng(0), path.read_bytes()
+    content = np.frombuffer(whole, np.uint8).copy()
+    content[random.integers(len(content), size=40)] ^= 0xFF
+    path.write_bytes(content)
+    with pytest.raises(InputError, match=f"damaged{suffix}"):
+        float_tflite(UserModel(path))

@@ -10,6 +10,15 @@ class InputError(Exception):
     """Bad usage or input. The message names the file or value, what was expected, and the fix."""
 
 
+def explain(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"This needs {error.name}, which a light install leaves out; "
+            "install edgeclf with all its dependencies."
+        )
+    return str(error)
+
+
 def describe(error: "ValidationError") -> str:
     """One line that names each offending key."""
     return "; ".join(

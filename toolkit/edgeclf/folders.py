@@ -59,13 +59,20 @@ def publish(staged: Path, folder: Path, marker: str, *, rejected: bool = False) 
         check_replaceable(folder, marker)
         if rejected:
             folder = beside(folder, REJECTED)
-            shutil.rmtree(folder, ignore_errors=True)
+            _discard(folder)
         elif (folder / marker).exists():
-            shutil.rmtree(beside(folder, PREVIOUS), ignore_errors=True)
+            _discard(beside(folder, PREVIOUS))
             folder.rename(beside(folder, PREVIOUS))
         elif folder.exists():
             folder.rmdir()
         return staged.rename(folder)
+
+
+def _discard(folder: Path) -> None:
+    """Moved away first: half deleted, it would no longer be known as ours."""
+    if folder.exists():
+        with staging(folder) as scratch:
+            folder.rename(scratch / "old")
 
 
 def the_only(parent: Path, marker: str, kind: str, made_by: str) -> Path:

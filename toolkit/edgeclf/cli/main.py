@@ -9,7 +9,7 @@ import click
 
 from edgeclf.cli import commands
 from edgeclf.cli.options import VERBOSE
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, explain
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 3, 130
 
@@ -32,8 +32,8 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(INTERRUPTED)
-        except (InputError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+        except (InputError, OSError, ModuleNotFoundError) as error:
+            click.echo(f"Error: {explain(error)}", err=True)
             ctx.exit(BAD_INPUT)
         except Exception as error:
             if ctx.meta.get(VERBOSE):

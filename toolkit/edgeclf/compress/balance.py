@@ -1,31 +1,39 @@
-"""Make a student favour the classes that its teacher favours.
+"""Spread a student's losses over the classes.
 
 A student can beat its teacher overall and still lose recall on a class that the teacher
 over-predicts, which the gate rightly counts as a loss. A bias for each class undoes that.
 """
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeclf.compress.margin import ACCEPTED_RISK, Risk
 from edgeclf.graph.model import WEIGHTED, Graph
 
-_ROUNDS, _SHARPNESS = 60, 3.0
+_SAFE = ACCEPTED_RISK / 5
+_STEPS = np.geomspace(0.15, 0.02, 60)
 
 
-def matching_offsets(student: NDArray[Any], teacher: NDArray[Any]) -> NDArray[Any]:
-    """What to add to the student's logits so that it picks each class as often as the teacher."""
-    wanted, offsets = _picks(teacher), np.zeros(student.shape[1])
-    for _ in range(_ROUNDS):
-        offsets += np.log(wanted / _picks(student + offsets)) / _SHARPNESS
-    return offsets - offsets.mean()
+def safest_offsets(logits: NDArray[Any], assess: Callable[[NDArray[Any]], Risk]) -> NDArray[Any]:
+    """What to add to the logits: nothing, unless the class checks are at risk.
 
-
-def _picks(logits: NDArray[Any]) -> NDArray[Any]:
-    """A smooth count of first places, plus one."""
-    powers = np.exp(_SHARPNESS * (logits - logits.max(axis=1, keepdims=True)))
-    return np.asarray((powers / powers.sum(axis=1, keepdims=True)).sum(axis=0) + 1)
+    A class is raised while it may lose its own images, and lowered while it may take others'.
+    """
+    best = offsets = np.zeros(logits.shape[1])
+    lowest = math.inf
+    for step in _STEPS:
+        risk = assess(logits + offsets)
+        if risk.total < lowest:
+            best, lowest = offsets, risk.total
+        if risk.cells.sum() <= _SAFE:
+            break
+        push = risk.cells.sum(axis=1) - risk.cells.sum(axis=0) + risk.cells.diagonal()
+        offsets = offsets + step * push / (np.abs(push).max() or 1)
+    return best
 
 
 def with_offsets(graph: Graph, offsets: NDArray[Any]) -> Graph:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgeclf.bench.local import median_latencies
 from edgeclf.firmware.arena import tflm_arena
+from edgeclf.runtimes.quiet import quiet
 
 _TIMING_SECONDS = 0.03
 # Trained weights can share fewer vectors in the file, and timings vary.
@@ -49,7 +50,8 @@ class Cost:
     @cached_property
     def latency(self) -> float:
         if self.budget.target is None:
-            return median_latencies([self.tflite], _TIMING_SECONDS)[0]
+            with quiet():
+                return median_latencies([self.tflite], _TIMING_SECONDS)[0]
         from edgeclf.bench.emulator import emulate
 
         with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,11 @@
 """How likely a network is to fail the gate on test images, judged from validation images."""
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
 
 from edgeclf.verify.drift import ALPHA, Drift, Loss
 from edgeclf.verify.gate import Limits
@@ -9,15 +13,26 @@ from edgeclf.verify.gate import Limits
 ACCEPTED_RISK = 0.025
 
 
-def risk(drift: Drift, limits: Limits, test_images: int) -> float:
-    """The sum of each check's chance of failing. It grows as either split gets smaller."""
+@dataclass(frozen=True, eq=False)
+class Risk:
+    """The chance that the accuracy check fails, and that each confusion cell's check does."""
+
+    accuracy: float
+    cells: NDArray[np.float64]
+
+    @property
+    def total(self) -> float:
+        return self.accuracy + float(self.cells.sum())
+
+
+def risk(drift: Drift, limits: Limits, test_images: int) -> Risk:
+    """It grows as either split gets smaller."""
     ratio, classes = test_images / drift.images, len(drift.before)
-    total = _chance(drift.accuracy_loss, ratio, limits.max_drop, level=None)
-    moved = (drift.before + drift.after > 2 * drift.unchanged).nonzero()
-    for true, predicted in zip(*moved, strict=True):
-        checks = classes if true == predicted else classes * (classes - 1)
-        total += _chance(drift.loss(true, predicted), ratio, limits.max_class_drop, ALPHA / checks)
-    return total
+    cells = np.zeros((classes, classes))
+    for cell in map(tuple, np.argwhere(drift.before + drift.after > 2 * drift.unchanged)):
+        checks = classes if cell[0] == cell[1] else classes * (classes - 1)
+        cells[cell] = _chance(drift.loss(*cell), ratio, limits.max_class_drop, ALPHA / checks)
+    return Risk(_chance(drift.accuracy_loss, ratio, limits.max_drop, level=None), cells)
 
 
 def _chance(loss: Loss, ratio: float, limit: float, level: float | None) -> float:

@@ -1,7 +1,7 @@
 """Find the cheapest pruned network that will hold the gate."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from edgeclf.compress.price import estimate, price
 from edgeclf.compress.students import widest_within
@@ -15,7 +15,7 @@ from edgeclf.training.batches import Length
 from edgeclf.training.distil import BATCH, distil
 from edgeclf.training.network import Network
 
-EPOCHS = 10
+_EPOCHS, _DEEP = 10, 5
 _FIRST_SHARE, _TRIALS = 1 / 8, 5
 
 
@@ -26,7 +26,7 @@ class Pruning:
     With `reshape`, pools become strides, and a new student competes with the pruned network.
     """
 
-    epochs: int = EPOCHS
+    epochs: int | None = None
     sparsity: float = 0.0
     reshape: bool = False
 
@@ -38,7 +38,14 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
     for index, reason in find_channels(whole).pinned.items():
         if reason != "OUTPUT":
             say(f"Layer {index} stays whole: its channels are tied to {reason}.")
-    length = Length(settings.epochs * math.ceil(len(workshop.lesson.images) / BATCH))
+    convolutions = sum(layer.op == CONV for layer in teacher.layers)
+    # A deep network takes longer to recover, and has the weights to learn its images by heart.
+    deep, lesson = convolutions >= _DEEP, workshop.lesson
+    length = Length(
+        (settings.epochs or _EPOCHS * (1 + deep)) * math.ceil(len(lesson.images) / BATCH)
+    )
+    if deep and workshop.mirrors:
+        lesson = replace(lesson, augment=lesson.augment.model_copy(update={"flip": True}))
 
     def attempt(best: Graph, target: float, trial: int) -> Graph | None:
         start = best if best is not teacher else strided if target <= price(strided) else whole
@@ -48,12 +55,11 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
             return None
         network = _network(graph, settings.sparsity, length.steps)
         with progress(f"Pruning, trial {trial} of at most {_TRIALS}", 1) as advance:
-            distil(network, workshop.lesson, length, workshop.seed + trial, advance)
+            distil(network, lesson, length, workshop.seed + trial, advance)
         return workshop.judge(network.to_graph())
 
     best = workshop.descend(attempt, price(teacher) * _FIRST_SHARE, _TRIALS)
-    convolves = any(layer.op == CONV for layer in teacher.layers)
-    if settings.reshape and convolves and not settings.sparsity:
+    if settings.reshape and convolutions and not settings.sparsity:
         return _against_a_student(workshop, best, length)
     return best
 

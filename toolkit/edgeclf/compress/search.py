@@ -20,18 +20,16 @@ from edgeclf.graph.write import write_graph
 from edgeclf.progress import progress, say
 from edgeclf.recipe import Augment, Student
 from edgeclf.records import Candidate
-from edgeclf.runtimes.runner import open_runner
 from edgeclf.training.batches import Length
 from edgeclf.training.distil import BATCH
 from edgeclf.training.network import Network
-from edgeclf.verify.drift import compare
+from edgeclf.verify.scaling import tempered_loss
 
 _FEWEST_TRIALS = 7
-_STEPS_A_SECOND, _TRIAL_STEPS = 3, (100, 3000)
+_STEPS_A_SECOND, _TRIAL_STEPS = 10, (100, 3000)
 _FIRST_SHARE, _DESCENTS = 1 / 12, 4
 _PRUNABLE_MACS_A_SECOND = 50_000
 _FEWEST_EPOCHS_TO_AUGMENT = 8
-_MIRROR_CLASS_POINTS = 20
 _GIVE_UP = 50
 
 
@@ -45,7 +43,7 @@ class Search:
         self.cost = cache(self._cost)
         self.exploring = min(0.3 * self.left, 120 + 0.1 * self.left)
         self.families = ["strided", "separable", "residual", "mlp", "pruned"]
-        self.mirrors = self._mirrors()
+        self.tried: set[Student] = set()
 
     @property
     def left(self) -> float:
@@ -56,7 +54,7 @@ class Search:
         self._explore()
         trials = [result for result in results(self.study) if not result.model]
         if trials:
-            best = max(trials, key=lambda result: result.candidate.val_accuracy)
+            best = min(trials, key=lambda result: result.loss)
             if self.budget.is_set:
                 self._finish(best, best.student, self.left)
             else:
@@ -88,31 +86,30 @@ class Search:
         if student.family == "pruned" and too_slow:
             raise optuna.TrialPruned
         fitted = self._fit(student, price(workshop.teacher) * _FIRST_SHARE)
-        tried = {result.student.model_copy(update={"steps": 1}) for result in results(self.study)}
-        steps = int(np.clip(self.exploring * _STEPS_A_SECOND, *_TRIAL_STEPS))
-        if (
-            fitted is None
-            or (student := self._augmented(fitted, steps)).model_copy(update={"steps": 1}) in tried
-        ):
+        if fitted is None or fitted in self.tried:
             raise optuna.TrialPruned
-        done = 0.0
+        self.tried.add(fitted)
+        steps = int(np.clip(self.exploring * _STEPS_A_SECOND, *_TRIAL_STEPS))
+        student, done = self._augmented(fitted, steps), 0.0
 
         def stop_if_poor(share: float, network: Network) -> None:
             nonlocal done
             done += share
             if done - share < 0.5 <= done:
-                trial.report(self._accuracy(network.to_graph()), 0)
+                trial.report(self._scores(network.to_graph())[1], 0)
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
         length = Length(steps, self.exploring / _FEWEST_TRIALS)
         graph, steps = workshop.teach(student, length, stop_if_poor)
-        candidate = _candidate(student, self.cost(fitted), self._accuracy(graph), finalist=False)
+        accuracy, loss = self._scores(graph)
+        candidate = _candidate(student, self.cost(fitted), accuracy, finalist=False)
         say(f"  {candidate.title:28}{candidate.int8_bytes:9,} bytes {candidate.val_accuracy:8.2%}")
         taken = student.model_copy(update={"steps": steps})
-        for key, value in attributes(Result(taken, candidate, time.monotonic() - started)).items():
+        result = Result(taken, candidate, loss, time.monotonic() - started)
+        for key, value in attributes(result).items():
             trial.set_user_attr(key, value)
-        return candidate.val_accuracy
+        return loss
 
     def _descend(self, best: Result) -> None:
         def attempt(held: Graph, target: float, trial: int) -> Graph | None:
@@ -144,8 +141,8 @@ class Search:
         cost = Cost(workshop.quantizer.rough(model), self.budget)
         candidate = _candidate(student, cost, step.val_accuracy, finalist=True)
         student = student.model_copy(update={"steps": max(1, steps)})
-        seconds = time.monotonic() - started
-        add_finalist(self.study, Result(student, candidate, seconds, step.holds, model))
+        loss, seconds = self._scores(graph)[1], time.monotonic() - started
+        add_finalist(self.study, Result(student, candidate, loss, seconds, step.holds, model))
         return graph
 
     def _fit(self, student: Student, target: float) -> Student | None:
@@ -161,9 +158,11 @@ class Search:
         model = write_graph(self.workshop.untrained(student))
         return Cost(self.workshop.quantizer.rough(model), self.budget)
 
-    def _accuracy(self, graph: Graph) -> float:
-        predicted = self.workshop.logits(write_graph(graph)).argmax(axis=1)
-        return float((predicted == self.workshop.dataset.val.labels).mean())
+    def _scores(self, graph: Graph) -> tuple[float, float]:
+        """Validation accuracy, and a loss that ranks networks with less noise than it does."""
+        logits, labels = self.workshop.logits(write_graph(graph)), self.workshop.dataset.val.labels
+        accuracy = (logits.argmax(axis=1) == labels).mean()
+        return float(accuracy), float(tempered_loss(logits, labels).mean())
 
     def _augmented(self, student: Student, steps: float) -> Student:
         """Shifts grow with the weights that each image has to fill; a short run needs none."""
@@ -171,17 +170,8 @@ class Search:
         augment = Augment()
         if steps * BATCH >= _FEWEST_EPOCHS_TO_AUGMENT * images and student.family != "mlp":
             share = min(0.125, 0.06 * math.sqrt(self.cost(student).flash / images))
-            augment = Augment(shift=round(max(share * side, side > 16)), flip=self.mirrors)
+            augment = Augment(shift=round(max(share * side, side > 16)), flip=self.workshop.mirrors)
         return student.model_copy(update={"augment": augment})
-
-    def _mirrors(self) -> bool:
-        """Whether the baseline knows mirror images about as well as the originals."""
-        workshop, val = self.workshop, self.workshop.dataset.val
-        runner = open_runner(write_graph(workshop.teacher), workshop.contract)
-        mirrored = runner.outputs(val.images[:, :, ::-1]).argmax(axis=1)
-        drift = compare(val.labels, workshop.answers, mirrored, len(workshop.dataset.classes))
-        before, after = drift.accuracies
-        return after >= 0.93 * before and not drift.class_failures(_MIRROR_CLASS_POINTS)
 
 
 def _candidate(student: Student, cost: Cost, accuracy: float, *, finalist: bool) -> Candidate:

@@ -29,6 +29,7 @@ class Result:
 
     student: Student
     candidate: Candidate
+    loss: float
     seconds: float
     holds: bool = False
     model: bytes = b""
@@ -60,7 +61,7 @@ def _join(url: str, name: str, seed: int) -> optuna.Study:
             study = optuna.create_study(
                 storage=url,
                 study_name=name,
-                direction="maximize",
+                direction="minimize",
                 pruner=optuna.pruners.PercentilePruner(60, n_startup_trials=3),
                 load_if_exists=True,
             )
@@ -80,6 +81,7 @@ def attributes(result: Result) -> dict[str, object]:
     return {
         "student": result.student.model_dump(mode="json"),
         "candidate": result.candidate.model_dump(mode="json"),
+        "loss": result.loss,
         "seconds": result.seconds,
         "holds": result.holds,
     } | {f"model {i:012}": text[i : i + _CHUNK] for i in range(0, len(text), _CHUNK)}
@@ -87,8 +89,7 @@ def attributes(result: Result) -> dict[str, object]:
 
 def add_finalist(study: optuna.Study, result: Result) -> None:
     """In one transaction, so that no worker sees half a model."""
-    value = result.candidate.val_accuracy
-    study.add_trial(create_trial(value=value, user_attrs=attributes(result)))
+    study.add_trial(create_trial(value=result.loss, user_attrs=attributes(result)))
 
 
 def results(study: optuna.Study) -> list[Result]:
@@ -97,6 +98,7 @@ def results(study: optuna.Study) -> list[Result]:
         Result(
             Student(**stored["student"]),
             Candidate(**stored["candidate"]),
+            stored["loss"],
             stored["seconds"],
             stored["holds"],
             base64.b64decode("".join(stored[k] for k in sorted(stored) if k.startswith("model "))),

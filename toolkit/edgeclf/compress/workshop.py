@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
-from edgeclf.compress.balance import matching_offsets, with_offsets
-from edgeclf.compress.cut import cut
+from edgeclf.compress.balance import safest_offsets, with_offsets
+from edgeclf.compress.cut import Aim, cut
 from edgeclf.compress.int8 import Quantizer
-from edgeclf.compress.margin import ACCEPTED_RISK, risk
-from edgeclf.compress.price import price
+from edgeclf.compress.margin import ACCEPTED_RISK, Risk, risk
+from edgeclf.compress.price import estimate, price
 from edgeclf.compress.students import build_student
 from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset
-from edgeclf.data.splits import stratified_sample
 from edgeclf.graph.channels import MIXERS, find_channels
 from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
@@ -22,7 +22,7 @@ from edgeclf.recipe import Augment, Student
 from edgeclf.records import PruningStep
 from edgeclf.runtimes.runner import Scores, open_runner
 from edgeclf.training.batches import Length
-from edgeclf.training.distil import RATE, distil, logits_of, prepare_lesson
+from edgeclf.training.distil import RATE, distil, prepare_lesson
 from edgeclf.training.network import Network, Normalised
 from edgeclf.training.sensitivity import measure_sensitivity
 from edgeclf.verify.drift import compare
@@ -31,7 +31,7 @@ from edgeclf.verify.gate import Limits
 _ONE_CUT, _HEALING = 0.7, Length(60)
 _FRESH_RATE = 0.03
 _CLOSE_ENOUGH = 1.15
-_SAFE, _BALANCING_IMAGES = ACCEPTED_RISK / 5, 10_000
+_MIRROR_CLASS_POINTS = 20
 
 
 class Workshop:
@@ -67,7 +67,7 @@ class Workshop:
             if key not in self._cuts:
                 channels = find_channels(graph)
                 measured = measure_sensitivity(graph, channels, self.lesson, self.seed)
-                smaller = cut(graph, channels, measured, key[1])
+                smaller = cut(graph, channels, measured, Aim(key[1], estimate(self.teacher)))
                 if price(smaller) >= price(graph):
                     break
                 distil(network := Network(smaller), self.lesson, _HEALING, self.seed)
@@ -95,28 +95,26 @@ class Workshop:
         """On the validation images."""
         return open_runner(model, self.contract).outputs(self.dataset.val.images)
 
-    def risk(self, scores: Scores) -> float:
+    @cached_property
+    def mirrors(self) -> bool:
+        """Whether the baseline knows mirror images of each class about as well as the originals."""
+        val, runner = self.dataset.val, open_runner(write_graph(self.teacher), self.contract)
+        mirrored = runner.outputs(val.images[:, :, ::-1]).argmax(axis=1)
+        drift = compare(val.labels, self.answers, mirrored, len(self.dataset.classes))
+        before, after = drift.accuracies
+        return after >= 0.93 * before and not drift.class_failures(_MIRROR_CLASS_POINTS)
+
+    def risk(self, scores: Scores) -> Risk:
         drift = compare(self.dataset.val.labels, self.answers, scores.argmax(1), scores.shape[1])
         return risk(drift, self.limits, len(self.dataset.test))
 
-    def balanced(self, graph: Graph) -> Graph:
-        """Lean as little towards the teacher's favourite classes as makes the network safe."""
-        logits = self.logits(write_graph(graph))
-        if self.risk(logits) <= _SAFE:
-            return graph
-        count = min(_BALANCING_IMAGES, len(self.dataset.train))
-        seen = stratified_sample(self.dataset.train.labels, count, self.seed)
-        ours = logits_of(graph, self.lesson.images[seen], self.contract)
-        offsets = matching_offsets(ours, self.lesson.logits[seen])
-        share = min((0, 0.5, 1), key=lambda share: max(_SAFE, self.risk(logits + share * offsets)))
-        return with_offsets(graph, share * offsets)
-
     def judge(self, graph: Graph, family: str = "pruned") -> Graph:
         """Balance a trained network, and enter it in `steps` as it would be exported, in int8."""
-        graph = graph if graph is self.teacher else self.balanced(graph)
+        if graph is not self.teacher:
+            graph = with_offsets(graph, safest_offsets(self.logits(write_graph(graph)), self.risk))
         model, labels = write_graph(graph), self.dataset.val.labels
         int8 = self.quantizer.post_training(model).tflite
-        chance = self.risk(self.logits(int8))
+        chance = self.risk(self.logits(int8)).total
         step = self.steps[graph] = PruningStep(
             family="baseline" if graph is self.teacher else family,
             widths=tuple(layer.shape[-1] for layer in graph.layers if layer.op in MIXERS),

@@ -48,7 +48,7 @@ def prune(
             check_replaceable(out, RECORD)
         subject = open_subject(found, data, seed, for_pruning=True)
 
-    from edgeclf.compress.prune import EPOCHS, Pruning, prune_graph, train_student
+    from edgeclf.compress.prune import Pruning, prune_graph, train_student
 
     pruned, steps = None, tuple[PruningStep, ...]()
     if obstacle := why_not_prunable(subject):
@@ -59,7 +59,7 @@ def prune(
             best = train_student(workshop, student or Student(**recipe["student"]))
         else:
             reshape = bool(recipe.get("layers")) if prune_only is None else not prune_only
-            best = prune_graph(workshop, Pruning(epochs or EPOCHS, sparsity, reshape))
+            best = prune_graph(workshop, Pruning(epochs, sparsity, reshape))
         pruned, steps = workshop.outcome(best)
         if pruned is None:
             say("Nothing can go without risking the gate, so the model is kept whole.")

@@ -13,13 +13,14 @@ from edgeclf.data.labels import read_labels
 from edgeclf.data.load import load_dataset
 from edgeclf.errors import InputError
 from edgeclf.folders import check_replaceable, publish, staging
+from edgeclf.graph.read import read_graph
 from edgeclf.pipeline.subject import Subject, contract_of, new_subject
 from edgeclf.progress import say
 from edgeclf.recipe import Recipe, load_recipe
 from edgeclf.records import write_record
 from edgeclf.runs import BASELINE, RECORD, RUNS
 from edgeclf.runtimes.runner import open_runner
-from edgeclf.training.user_model import UserModel
+from edgeclf.training.user_model import UserModel, float_tflite
 from edgeclf.verify.drift import confusion, near_chance
 from edgeclf.verify.scaling import usual_ranges
 
@@ -87,7 +88,9 @@ def train(
     dataset = data if isinstance(data, Dataset) else recipe_data(recipe, data, labels, pretrained)
 
     with staging(out) as folder:
-        first = _fit(recipe, dataset, seed, pretrained, folder / "logs" if logs else None)
+        first = _fit(
+            recipe, dataset, seed, pretrained, out.parent, folder / "logs" if logs else None
+        )
         subject, model, keras_2 = first
         # Keras 3 opens Keras 2's HDF5 files, and not all of its .keras ones.
         names = ["model.keras"] * (not keras_2) + ["model.h5"] * (h5 or keras_2)
@@ -95,7 +98,7 @@ def train(
             model.save(folder / name, **{"include_optimizer": False} if name == "model.h5" else {})
         save_baseline(subject, folder)
         out = publish(folder, out, RECORD)
-    others = (_fit(recipe, dataset, seed + i, pretrained, None)[0] for i in range(1, seeds))
+    others = (_fit(recipe, dataset, seed + i, pretrained, out.parent)[0] for i in range(1, seeds))
     scores = tuple(map(_score, (subject, *others)))
     return Trained(replace(subject, folder=out), out / names[0], scores)
 
@@ -129,11 +132,7 @@ def recipe_data(
     if (data := data or recipe.data) is None:
         raise InputError(f"{recipe.name} needs labelled images; give --data.")
     locate(data)
-    shape = None
-    if pretrained:
-        from edgeclf.training.transfer import image_shape
-
-        shape = image_shape(pretrained)
+    shape = _image_shape(pretrained) if pretrained else None
     classes = read_labels(labels) if labels else None
     dataset = load_dataset(data, shape=shape, size=recipe.size, classes=classes, plan=recipe.plan)
     if not len(dataset.val):
@@ -144,12 +143,24 @@ def recipe_data(
     return dataset
 
 
+def _image_shape(model: UserModel) -> tuple[int, int, int]:
+    """Converting it first also shows, in another process, that it is sound."""
+    if model.path.is_dir() or model.path.suffix.lower() == ".tflite":
+        raise InputError(f"--from takes a .keras or .h5 file, and {model.path} is none.")
+    shape = read_graph(float_tflite(model)).input.shape
+    if len(shape) not in (2, 3):
+        raise InputError(f"{model.path} takes shape {shape}; --from needs one that takes images.")
+    height, width, channels = (*shape, 1)[:3]
+    return height, width, channels
+
+
 def _fit(
     recipe: Recipe,
     dataset: Dataset,
     seed: int,
     pretrained: UserModel | None,
-    logs: Path | None,
+    home: Path,
+    logs: Path | None = None,
 ) -> tuple[Subject, Any, bool]:
     from edgeclf.training.backend import keras
     from edgeclf.training.build import build_model
@@ -165,7 +176,7 @@ def _fit(
     else:
         package, contract = keras, contracts[0]
         model = build_model(recipe, contract.shape, len(dataset.classes))
-    history = fit(model, recipe, dataset, contract, seed, logs, package)
+    history = fit(model, recipe, dataset, contract, seed, home, logs, package)
     baseline = keras_to_tflite(model, contract.shape, recipe.name)
     subject = new_subject(recipe.name, baseline, dataset, contract, recipe.plan, seed)
     record = subject.record.model_copy(update={"recipe": stored_form(recipe), "history": history})

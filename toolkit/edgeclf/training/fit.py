@@ -1,5 +1,6 @@
 """Train a Keras model by a recipe's settings."""
 
+import hashlib
 import math
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,12 @@ import numpy as np
 from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset
 from edgeclf.data.scaling import to_float
-from edgeclf.errors import InputError
-from edgeclf.progress import progress
+from edgeclf.progress import progress, say
 from edgeclf.recipe import Recipe, Training
 from edgeclf.records import Epoch
 from edgeclf.training.backend import keras, tf
 from edgeclf.training.batches import Length, batches
+from edgeclf.training.checkpoint import Checkpoint
 
 _OPTIMIZERS = {
     "adam": ("Adam", 0.001),
@@ -38,10 +39,14 @@ def fit(
     dataset: Dataset,
     contract: InputContract,
     seed: int,
+    home: Path,
     logs: Path | None = None,
     package: Any = keras,
 ) -> tuple[Epoch, ...]:
-    """Train `model` in place. `logs` is for TensorBoard; `package` is the model's Keras."""
+    """Train `model` in place, with a checkpoint in the folder `home` until it is done.
+
+    `logs` is a folder for TensorBoard, and `package` is the model's Keras.
+    """
     settings, train, val = recipe.training, dataset.train, dataset.val
     size = min(settings.batch_size, len(train))
     per_epoch = math.ceil(len(train) / size)
@@ -70,38 +75,37 @@ def fit(
         jit_compile=False,
         steps_per_execution=per_call,
     )
-    callbacks = [package.callbacks.TerminateOnNaN()]
-    if settings.patience:
-        callbacks.append(
-            package.callbacks.EarlyStopping(patience=settings.patience, restore_best_weights=True)
-        )
-    if logs:
-        callbacks.append(package.callbacks.TensorBoard(str(logs), write_graph=False))
-    with progress(f"Training {recipe.name}", steps) as advance:
+    job = hashlib.sha256(repr((recipe, contract, seed)).encode())
+    for array in (train.images, train.labels, val.images, *model.get_weights()):
+        job.update(np.ascontiguousarray(array).data)
+    state = Checkpoint(home / f".edgeclf-{job.hexdigest()[:16]}.npz", model, settings.patience)
+    if done := len(state.history):
+        say(f"Resuming after epoch {done}.")
+    callbacks = [package.callbacks.TensorBoard(str(logs), write_graph=False)] if logs else []
+    with progress(f"Training {recipe.name}", steps - done * per_epoch) as advance:
+
+        def after_epoch(epoch: int, logs: dict[str, float]) -> None:
+            state.save(logs)
+            advance(0, f"epoch {epoch + 1}, validation {logs['val_accuracy']:.2%}")
+
         callbacks.append(
             package.callbacks.LambdaCallback(
-                on_train_batch_end=lambda batch, logs: advance(per_call),
-                on_epoch_end=lambda epoch, logs: advance(
-                    0, f"epoch {epoch + 1}, validation {logs['val_accuracy']:.2%}"
-                ),
+                on_train_batch_end=lambda batch, logs: advance(per_call), on_epoch_end=after_epoch
             )
         )
-        history = model.fit(
-            stream.unbatch(),
-            epochs=epochs,
-            steps_per_epoch=per_epoch,
-            validation_data=(to_float(val.images, contract), val.labels),
-            validation_batch_size=256,
-            callbacks=callbacks,
-            shuffle=False,
-            verbose=0,
-        ).history
-    if not np.isfinite(history["loss"] + history["val_loss"]).all():
-        raise InputError(f"Training {recipe.name} diverged: lower training.learning_rate.")
-    return tuple(
-        Epoch(**{field: history[field][epoch] for field in Epoch.model_fields})
-        for epoch in range(len(history["loss"]))
-    )
+        if done < epochs and not state.out_of_patience:
+            model.fit(
+                stream.unbatch().skip(done * per_epoch),
+                initial_epoch=done,
+                epochs=epochs,
+                steps_per_epoch=per_epoch,
+                validation_data=(to_float(val.images, contract), val.labels),
+                validation_batch_size=256,
+                callbacks=callbacks,
+                shuffle=False,
+                verbose=0,
+            )
+    return state.finish()
 
 
 def _optimizer(settings: Training, steps: int, optimizers: Any) -> Any:

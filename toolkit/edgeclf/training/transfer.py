@@ -10,25 +10,14 @@ from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset
 from edgeclf.data.scaling import to_float
 from edgeclf.data.splits import stratified_sample
-from edgeclf.errors import InputError
 from edgeclf.progress import say
-from edgeclf.training.load import input_shape, load_keras
+from edgeclf.training.load import load_keras
 from edgeclf.training.user_model import UserModel
 from edgeclf.verify.scaling import as_options
 
 _AFTER_THE_HEAD = {"Activation", "Softmax", "Reshape", "Flatten", "Dropout"}
 _PROBE_IMAGES = 2000
 _CLEAR_LEAD = 0.01
-
-
-def image_shape(source: UserModel) -> tuple[int, int, int]:
-    if source.path.suffix.lower() not in (".keras", ".h5", ".hdf5") or not source.path.is_file():
-        raise InputError(f"--from takes a .keras or .h5 file, and {source.path} is none.")
-    shape = input_shape([x.shape for x in load_keras(source)[0].inputs], source)
-    if len(shape) not in (2, 3):
-        raise InputError(f"{source.path} takes shape {shape}; --from needs one that takes images.")
-    height, width, channels = (*shape, 1)[:3]
-    return height, width, channels
 
 
 def with_new_head(

@@ -17,12 +17,12 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from edgeclf.contract import Scaling
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, explain
 from edgeclf.graph.precision import precision
 from edgeclf.graph.read import read_graph
 
 SUFFIXES = (".keras", ".h5", ".hdf5", ".tflite")
-_REFUSED = 2
+_REFUSED, _SECONDS = 2, 900
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,18 @@ def float_tflite(source: UserModel) -> bytes:
     verbose = logging.getLogger("edgeclf").isEnabledFor(logging.DEBUG)
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result")
-        code = subprocess.run(
-            [sys.executable, "-P", "-m", __name__, result, *["--verbose"] * verbose],
-            input=TypeAdapter(UserModel).dump_json(source, exclude={"scaling"}),
-            stdout=subprocess.DEVNULL,
-            stderr=None if verbose else subprocess.DEVNULL,
-        ).returncode
+        try:
+            code = subprocess.run(
+                [sys.executable, "-P", "-m", __name__, result, *["--verbose"] * verbose],
+                input=TypeAdapter(UserModel).dump_json(source, exclude={"scaling"}),
+                stdout=subprocess.DEVNULL,
+                stderr=None if verbose else subprocess.DEVNULL,
+                timeout=_SECONDS,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            raise InputError(
+                f"{path} did not convert within {_SECONDS} s; is it damaged?"
+            ) from None
         if code == _REFUSED:
             raise InputError(result.read_text(encoding="utf-8"))
         if code:
@@ -93,12 +99,12 @@ def float_tflite(source: UserModel) -> bytes:
 def _convert_for_parent(result: Path) -> None:
     if "--verbose" in sys.argv:
         logging.getLogger("edgeclf").setLevel(logging.DEBUG)
-    from edgeclf.training.load import convert
-
     try:
+        from edgeclf.training.load import convert
+
         result.write_bytes(convert(TypeAdapter(UserModel).validate_json(sys.stdin.buffer.read())))
-    except InputError as error:
-        result.write_text(str(error), encoding="utf-8")
+    except (InputError, ModuleNotFoundError) as error:
+        result.write_text(explain(error), encoding="utf-8")
         sys.exit(_REFUSED)
 
 

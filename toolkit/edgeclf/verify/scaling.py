@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,12 +72,16 @@ class _Trial:
         return np.asarray(-(1 - _SMOOTHING) * true - _SMOOTHING * self.log_scores.mean(axis=1))
 
     def tempered_loss(self) -> NDArray[np.float64]:
-        """Cross-entropy at the best temperature, which takes confidence out of the comparison."""
-        losses = [
-            np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(logits)), self.labels]
-            for logits in (self.log_scores * factor for factor in np.geomspace(1 / 8, 64, 19))
-        ]
-        return np.asarray(min(losses, key=np.mean))
+        return tempered_loss(self.log_scores, self.labels)
+
+
+def tempered_loss(logits: NDArray[Any], labels: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Cross-entropy at the best temperature, which takes confidence out of a comparison."""
+    losses = [
+        np.logaddexp.reduce(scaled, axis=1) - scaled[np.arange(len(scaled)), labels]
+        for scaled in (logits * factor for factor in np.geomspace(1 / 8, 64, 73))
+    ]
+    return np.asarray(min(losses, key=np.mean))
 
 
 def find_scaling(

@@ -45,7 +45,7 @@ def command(
     as_json: bool,
     **model: Any,
 ) -> None:
-    """Write TFLite and ONNX models as a bundle, and run the gate on them.
+    """Write TFLite and ONNX models as a bundle, and gate them.
 
     \b
     Examples:

@@ -12,7 +12,7 @@ from edgeclf.cli.output import print_json, print_table
 @options.data
 @stages.out("The run's folder. [default: RUN, or runs/NAME]")
 @stages.seed
-@stages.epochs("Of distillation, for each network tried. [default: 10]")
+@stages.epochs("Of distillation, for each network tried. [default: 10; 20 if deep]")
 @stages.pruning
 @options.limits
 @stages.model

@@ -37,7 +37,7 @@ def command(
     as_json: bool,
     **model: Any,
 ) -> None:
-    """The whole job: train, prune, export int8, verify, bench and report.
+    """Train, prune, export int8, verify, bench and report.
 
     \b
     Examples:

@@ -38,7 +38,9 @@ def command(
     as_json: bool,
     **model: Any,
 ) -> None:
-    """Train the float baseline of a RECIPE: a built-in name or a TOML file.
+    """Train a float baseline.
+
+    RECIPE is a built-in name or a TOML file.
 
     \b
     Examples:
