@@ -12,8 +12,10 @@ from edgeclf.graph.read import read_graph
 from edgeclf.graph.write import write_graph
 from edgeclf.recipe import Augment
 from edgeclf.runtimes.runner import open_runner
+from edgeclf.training.backend import keras
 from edgeclf.training.batches import Length, batches
 from edgeclf.training.calibrate import calibrate, deciding_range
+from edgeclf.training.convert import keras_to_tflite
 from edgeclf.training.network import Network
 from edgeclf.training.onnx_export import to_onnx
 from edgeclf.training.quantize import quantize
@@ -32,7 +34,7 @@ def test_the_trainable_network_is_the_graph(seed):
 
 
 def int8_of(graph, softmax=True):
-    model, pixels = on_pixels(write_graph(graph), CONTRACT)
+    model, pixels = on_pixels(graph if isinstance(graph, bytes) else write_graph(graph), CONTRACT)
     ranges = calibrate(model, to_float(PIXELS, pixels)).ranges()
     return quantize(with_softmax(model) if softmax else model, ranges, pixels)
 
@@ -58,6 +60,28 @@ def test_int8_files_match_float_and_onnx_runtime_runs_them_in_integers(seed, tmp
     assert not kinds & {"Conv", "FusedConv", "NhwcFusedConv", "Gemm", "FusedGemm", "MatMul"}
     assert session.get_inputs()[0].type == "tensor(uint8)"
     assert session.get_outputs()[0].type == "tensor(float)"
+
+
+@pytest.mark.parametrize("kind", ["elu", "gelu", "layernorm", "resize", "residual 1x1"])
+def test_layers_that_need_help_are_exported_in_integers(kind, tmp_path):
+    keras.utils.set_random_seed(0)
+    layers, image = keras.layers, keras.Input((12, 10, 3))
+    x = layers.Conv2D(8, 3, activation=kind if kind.endswith("elu") else None)(image)
+    if kind == "residual 1x1":
+        x = layers.GlobalAveragePooling2D(keepdims=True)(layers.ReLU()(x))
+        x = layers.Conv2D(8, 1)(x)
+        x = x + layers.BatchNormalization()(layers.Conv2D(8, 1, use_bias=False)(x))
+    elif not kind.endswith("elu"):
+        x = (layers.Resizing(5, 5) if kind == "resize" else layers.LayerNormalization())(x)
+    model = keras.Model(image, layers.Dense(3)(layers.Flatten()(x)))
+    exact = keras_to_tflite(model, (12, 10, 3), kind)
+    assert bool(read_graph(exact).unsupported) == (kind != "residual 1x1")
+    tflite = int8_of(exact)
+    assert precision(read_graph(tflite)) == "integer-only"
+    (path := tmp_path / "model.onnx").write_bytes(to_onnx(tflite, takes_pixels=True))
+    wanted = open_runner(exact, CONTRACT).probabilities(PIXELS)
+    for file in (tflite, path):
+        assert np.abs(open_runner(file, CONTRACT).probabilities(PIXELS) - wanted).mean() < 0.02
 
 
 def test_onnx_keeps_the_bias_of_a_dense_layer_that_flattens(tmp_path):

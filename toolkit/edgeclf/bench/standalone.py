@@ -107,7 +107,6 @@ class OnnxRuntime:
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry("session.x64quantprecision", "1")  # As the gate runs it.
         self.session = ort.InferenceSession(
             model, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )

@@ -30,7 +30,7 @@ _STEPS_A_SECOND, _TRIAL_STEPS = 10, (100, 3000)
 _FIRST_SHARE, _DESCENTS = 1 / 12, 4
 _PRUNABLE_MACS_A_SECOND = 50_000
 _FEWEST_EPOCHS_TO_AUGMENT = 8
-_GIVE_UP = 50
+_MOST_TRIALS = 400
 
 
 class Search:
@@ -41,7 +41,9 @@ class Search:
     ) -> None:
         self.workshop, self.budget, self.study, self.deadline = workshop, budget, study, deadline
         self.cost = cache(self._cost)
-        self.exploring = min(0.3 * self.left, 120 + 0.1 * self.left)
+        self.exploring = max(1, min(0.3 * self.left, 120 + 0.1 * self.left))
+        if not self.left:
+            say("The baseline took all the time, so the search is the shortest possible.")
         self.families = ["strided", "separable", "residual", "mlp", "pruned"]
         self.tried: set[Student] = set()
 
@@ -72,9 +74,9 @@ class Search:
         for guess in first_guesses(self.families):
             self.study.enqueue_trial(guess, skip_if_exists=True)
         with progress("Trying networks", max(1, self.exploring - earlier)) as advance:
-            for _ in range(_GIVE_UP * _FEWEST_TRIALS):
+            for _ in range(_MOST_TRIALS):
                 started = time.monotonic()
-                if started > (end if results(self.study) else self.deadline):
+                if started > end and results(self.study):
                     break
                 self.study.optimize(self._try, n_trials=1)
                 advance(time.monotonic() - started)
@@ -100,7 +102,7 @@ class Search:
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
-        length = Length(steps, self.exploring / _FEWEST_TRIALS)
+        length = Length(steps, max(1, self.exploring / _FEWEST_TRIALS))
         graph, steps = workshop.teach(student, length, stop_if_poor)
         accuracy, loss = self._scores(graph)
         candidate = _candidate(student, self.cost(fitted), accuracy, finalist=False)

@@ -12,6 +12,7 @@ from onnx import (
 )
 
 _QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+_WEIGHTED = "Conv", "ConvTranspose", "Gemm", "MatMul"
 
 
 def for_integer_kernels(model: ModelProto, *, takes_pixels: bool) -> None:
@@ -19,7 +20,7 @@ def for_integer_kernels(model: ModelProto, *, takes_pixels: bool) -> None:
     _unsigned_activations(graph)
     _dense_as_gemm(graph, {v.name for v in shapes if len(v.type.tensor_type.shape.dim) == 2})
     _float_output(graph)
-    unshare_zero_points(graph)
+    unshare_weights(graph)
     if takes_pixels:
         # The int8 input was pixel - 128, so with 128 added it is the pixel.
         graph.input[0].type.tensor_type.elem_type = TensorProto.UINT8
@@ -27,14 +28,37 @@ def for_integer_kernels(model: ModelProto, *, takes_pixels: bool) -> None:
         _float_input(graph)
 
 
-def unshare_zero_points(graph: GraphProto) -> None:
-    """With `session.x64quantprecision`, ONNX Runtime fails on weights that share a zero point."""
-    stored = {tensor.name: tensor for tensor in graph.initializer}
+def unshare_weights(graph: GraphProto) -> None:
+    """With `session.x64quantprecision`, ONNX Runtime fails on shared weights or zero points."""
+    stored, seen = {tensor.name: tensor for tensor in graph.initializer}, set()
     for node in graph.node:
-        if node.op_type == _DEQUANTIZE and len(node.input) == 3 and stored.keys() >= {*node.input}:
-            own = graph.initializer.add()
-            own.CopyFrom(stored[node.input[2]])
-            own.name = node.input[2] = f"{node.output[0]}_own_zero_point"
+        if node.op_type == _DEQUANTIZE and stored.keys() >= {*node.input}:
+            for slot in range(0, len(node.input), 2):
+                if node.input[slot] in seen:
+                    own = graph.initializer.add()
+                    own.CopyFrom(stored[node.input[slot]])
+                    own.name = node.input[slot] = f"{node.output[0]}_own_{slot}"
+                seen.add(node.input[slot])
+
+
+def gelu_as_erf(graph: GraphProto) -> None:
+    """tf2onnx has no GELU: x (1 + erf(x / √2)) / 2."""
+    for position in reversed(
+        [i for i, node in enumerate(graph.node) if node.op_type == "TFL_GELU"]
+    ):
+        (x,), (y,) = graph.node[position].input, graph.node[position].output
+        for name, value in (("root", 2**0.5), ("one", 1), ("half", 0.5)):
+            graph.initializer.append(numpy_helper.from_array(np.array(value, "f4"), y + name))
+        steps = [
+            helper.make_node("Div", [x, y + "root"], [y + "a"]),
+            helper.make_node("Erf", [y + "a"], [y + "b"]),
+            helper.make_node("Add", [y + "b", y + "one"], [y + "c"]),
+            helper.make_node("Mul", [y + "c", x], [y + "d"]),
+            helper.make_node("Mul", [y + "d", y + "half"], [y]),
+        ]
+        del graph.node[position]
+        for step in reversed(steps):
+            graph.node.insert(position, step)
 
 
 def with_short_names(graph: GraphProto) -> None:
@@ -60,16 +84,22 @@ def _producers(graph: GraphProto) -> dict[str, NodeProto]:
 
 
 def _unsigned_activations(graph: GraphProto) -> None:
-    """On x86, ONNX Runtime has fast kernels for uint8 activations with int8 weights only."""
+    """On x86, ONNX Runtime has fast kernels for uint8 activations with int8 weights only.
+
+    The constant operand of an Add or Mul must have its partner's type.
+    """
     stored = {tensor.name: tensor for tensor in graph.initializer}
+    weights = {node.input[1] for node in graph.node if node.op_type in _WEIGHTED}
     for node in graph.node:
-        if node.op_type in (_QUANTIZE, _DEQUANTIZE) and node.input[0] not in stored:
-            zero_point = numpy_helper.to_array(stored[node.input[2]])
-            node.input[2] += "_unsigned"
-            if node.input[2] not in stored:
-                shifted = (zero_point.astype(np.int16) + 128).astype(np.uint8)
-                stored[node.input[2]] = numpy_helper.from_array(shifted, node.input[2])
-                graph.initializer.append(stored[node.input[2]])
+        if node.op_type not in (_QUANTIZE, _DEQUANTIZE) or node.output[0] in weights:
+            continue
+        for slot, name in enumerate(node.input):
+            if name in stored and stored[name].data_type == TensorProto.INT8:
+                node.input[slot] = unsigned = name + "_unsigned"
+                if unsigned not in stored:
+                    shifted = numpy_helper.to_array(stored[name]).astype(np.int16) + 128
+                    stored[unsigned] = numpy_helper.from_array(np.asarray(shifted, "u1"), unsigned)
+                    graph.initializer.append(stored[unsigned])
 
 
 def _dense_as_gemm(graph: GraphProto, matrices: set[str]) -> None:

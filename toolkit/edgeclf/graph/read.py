@@ -82,11 +82,23 @@ class _Reader:
             layer = replace(layer, op="ADD", weights=Constant(-layer.kernel))
         if layer.op not in KNOWN:
             return replace(layer, unsupported=op)
-        if _shape(self.subgraph.tensors[operator.outputs[0]])[:1] != (1,):
+        if op == "RESHAPE" and self.broadcast_back(operator):
+            layer = replace(layer, shape=_shape(self.subgraph.tensors[operands[0]])[1:])
+        elif _shape(self.subgraph.tensors[operator.outputs[0]])[:1] != (1,):
             layer = replace(layer, unsupported=f"{op} with a batch other than 1")
         if not inputs or (op in WEIGHTED | REDUCTIONS | {"PAD"} and len(inputs) > 1):
             return replace(layer, unsupported=f"{op} with computed parameters")
         return self.with_options(layer, operands, operator.builtinOptions)
+
+    def broadcast_back(self, reshape: Any) -> bool:
+        """Whether it only drops leading ones for an ADD, as the converter does to a 1×1 map."""
+        tensors, result = self.subgraph.tensors, reshape.outputs[0]
+        before, after = _shape(tensors[reshape.inputs[0]]), _shape(tensors[result])
+        users = [user for user in self.subgraph.operators if result in user.inputs]
+        return before == (1, 1, 1, *after) and {
+            (operator_name(self.model, user), len(_shape(tensors[user.outputs[0]])))
+            for user in users
+        } == {("ADD", 4)}
 
     def with_options(self, layer: Layer, operands: list[int], options: Any) -> Layer:
         op, fields = layer.op, dict[str, Any]()

@@ -92,7 +92,7 @@ def search(
             r.candidate.model_copy(update={"chosen": r == winner}) for r in results(study)
         )
     if winner is None and budget.is_set:
-        raise NothingFits("No network that fits was tried in the time; give more --minutes.")
+        raise NothingFits("None of the networks tried fits this budget; loosen it a little.")
     if winner is None:
         say("No smaller network holds the gate, so the baseline is exported.")
     summary = SearchRecord(command=command, target=budget.target, candidates=tried)

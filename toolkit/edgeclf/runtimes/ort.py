@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from edgeclf.contract import InputContract
 from edgeclf.errors import InputError
+from edgeclf.graph.onnx_rewrite import unshare_weights
 from edgeclf.runtimes.runner import Port, Runner, refusals
 
 # ONNX Runtime reports its use to Microsoft unless this is set before it loads.
@@ -45,6 +46,7 @@ class OnnxRunner(Runner):
         # Without VNNI, x86's faster uint8 × int8 instruction saturates.
         options.add_session_config_entry("session.x64quantprecision", "1")
         with refusals(str(model), "ONNX Runtime"):
+            unshare_weights(proto.graph)
             self.session = onnxruntime.InferenceSession(
                 proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
             )

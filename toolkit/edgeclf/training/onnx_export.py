@@ -13,7 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 from edgeclf.errors import InputError
 from edgeclf.graph.flatbuffer import operator_name, pack, unpack
 from edgeclf.graph.model import DENSE
-from edgeclf.graph.onnx_rewrite import for_integer_kernels, with_short_names
+from edgeclf.graph.onnx_rewrite import for_integer_kernels, gelu_as_erf, with_short_names
 from edgeclf.runtimes.quiet import quiet
 from edgeclf.training import backend  # noqa: F401 (before tf2onnx imports TensorFlow aloud)
 
@@ -35,6 +35,7 @@ def to_onnx(model: bytes, *, takes_pixels: bool) -> bytes:
         path = Path(folder, "model.tflite")
         path.write_bytes(pack(parsed))
         converted, _ = tf2onnx.convert.from_tflite(str(path), opset=_OPSET)
+    gelu_as_erf(converted.graph)
     # tf2onnx leaves what it cannot convert in place.
     left = sorted(
         {node.op_type for node in converted.graph.node if not onnx.defs.has(node.op_type)}
