@@ -6,6 +6,7 @@ import sys
 TOPICS = (
     "compression",
     "recipes",
+    "repair",
     "commands",
     "faults",
     "firmware",

@@ -19,7 +19,7 @@ from edgeclf.errors import InputError, describe
 
 _BUILT_IN = Path(__file__).parent / "recipes"
 
-Count = Annotated[int, Field(gt=0, le=2**16, strict=True)]
+Count = Annotated[int, Field(gt=0, le=2**16)]
 Activation = Literal["relu", "relu6", "tanh", "sigmoid", "linear"]
 
 

@@ -21,7 +21,8 @@ def equalise(graph: Graph, peaks: Mapping[int, NDArray[Any]]) -> Graph:
     for index, peak in peaks.items():
         if graph.layers[index].op not in WEIGHTED or not peak.any():
             continue
-        wanted = peak.max() / _HEADROOM / np.where(peak > 0, peak, np.inf)
+        # A silent channel counts as a typical one, or its weights would dwarf the others'.
+        wanted = peak.max() / _HEADROOM / np.where(peak > 0, peak, np.median(peak[peak > 0]))
         gain = np.clip(wanted, 1, _MOST_GAIN)
         if folded := fold_affine(graph, index, 1 / gain, np.zeros_like(gain)):
             layer = folded.layers[index]

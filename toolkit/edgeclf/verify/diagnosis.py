@@ -179,13 +179,13 @@ def _loss(
     if pruned := _pruning(case, graph, baseline, in_float.accuracy_loss.points):
         return Diagnosis("pruning", f"{lost}: the loss came from pruning; {pruned}.", _PRUNE_LESS)
     weights = weight_noise(graph, baseline) if baseline else []
-    # Export folds, rescales and may retrain weights, so its own need only resemble the baseline's.
+    # Export folds weights, so its own need only resemble the baseline's; a repair rescales them.
+    method = case.bundle and case.bundle.manifest.quantization
+    repaired = method and method != "post-training"
     rounding = rounding_noise(graph)
     resemble = all(layer.decibels > _UNRELATED_DECIBELS for layer in weights)
     coarse = any(layer.decibels < _HARMLESS_DECIBELS for layer in rounding)
-    exported = (
-        case.bundle and case.bundle.manifest.quantization and resemble and (weights or coarse)
-    )
+    exported = repaired or (method and resemble and (weights or coarse))
     if exported or (baseline and only_rounded(graph, baseline)):
         noise = _worst(rounding)
         text = f"{lost}: the loss came from quantization of the weights.{noise}"

@@ -1,0 +1,43 @@
+"""Depthwise networks whose channel ranges are so uneven that plain int8 ruins them."""
+
+import numpy as np
+
+from edgeclf.compress.int8 import Quantizer
+from edgeclf.graph.model import DEPTHWISE
+from edgeclf.graph.write import write_graph
+from edgeclf.pipeline.subject import contract_of
+from edgeclf.recipe import Augment
+from edgeclf.training.batches import Length
+from edgeclf.training.distil import Lesson, distil
+from edgeclf.training.network import Network
+from float_graphs import Builder
+
+
+def uneven(dataset, *, residual, steps=200):
+    """Trained, then rescaled so that two channels are loud and the float outputs do not change.
+
+    A residual Add keeps equalising from undoing that.
+    """
+    contract, train, classes = contract_of(dataset), dataset.train, len(dataset.classes)
+    net = Builder(contract.shape)
+    first = net.conv(12, stride=2)
+    depthwise = net.conv(12, op=DEPTHWISE)
+    if residual:
+        net.add("ADD", inputs=(first, depthwise))
+    mix = net.conv(16, 1)
+    net.dense(classes)
+    no_logits = np.zeros((len(train), classes), np.float32)
+    lesson = Lesson(train.images, train.labels, no_logits, contract, Augment(), teacher=0)
+    distil(network := Network(net.graph), lesson, Length(steps), seed=0)
+    graph, gain = network.to_graph(), np.where(np.arange(12) < 2, 500, 1)
+    a, b, c = (graph.layers[i] for i in (first, depthwise, mix))
+    rescaled = {
+        first: a.with_weights((a.kernel.T * gain).T, a.offsets * gain),
+        depthwise: b.with_weights(b.kernel, b.offsets * gain),
+        mix: c.with_weights(c.kernel / gain),
+    }
+    return write_graph(graph.replacing(rescaled))
+
+
+def plain_int8(model, dataset):
+    return next(Quantizer(dataset, contract_of(dataset), 0).attempts(model))
