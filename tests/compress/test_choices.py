@@ -3,7 +3,7 @@ import pytest
 
 from edgeclf.compress.balance import safest_offsets
 from edgeclf.compress.cut import Aim, select, without_a_branch
-from edgeclf.compress.margin import ACCEPTED_RISK, risk
+from edgeclf.compress.margin import ACCEPTED_RISK, Risk, risk
 from edgeclf.compress.price import estimate, price
 from edgeclf.graph.channels import find_channels, slice_channels
 from edgeclf.verify.drift import compare
@@ -39,6 +39,13 @@ def test_a_loss_in_one_class_is_a_risk_though_accuracy_holds():
     lopsided = drift(10_000, 90, 100, only_class=6)
     assert lopsided.accuracy_loss.points < 0
     assert risk(lopsided, Limits(), 10_000).total > 0.9
+
+
+def test_only_a_surely_accurate_network_may_take_more_class_risk():
+    cells = np.full((10, 10), 0.001)
+    assert Risk(0.0, cells).is_acceptable
+    assert not Risk(0.01, cells).is_acceptable
+    assert not Risk(0.0, 2 * cells).is_acceptable
 
 
 def test_a_cut_takes_the_weakest_channels_and_reaches_its_price():

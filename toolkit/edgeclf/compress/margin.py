@@ -11,6 +11,7 @@ from edgeclf.verify.drift import ALPHA, Drift, Loss
 from edgeclf.verify.gate import Limits
 
 ACCEPTED_RISK = 0.025
+_SURELY, _ACCEPTED_IF_ACCURATE = 0.001, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,14 @@ class Risk:
     @property
     def total(self) -> float:
         return self.accuracy + float(self.cells.sum())
+
+    @property
+    def is_acceptable(self) -> bool:
+        """A network that is surely as accurate, but answers differently, may take more.
+
+        Its many noisy cells add up to several times its real chance of failing one.
+        """
+        return self.total <= (_ACCEPTED_IF_ACCURATE if self.accuracy <= _SURELY else ACCEPTED_RISK)
 
 
 def risk(drift: Drift, limits: Limits, test_images: int) -> Risk:

@@ -7,7 +7,7 @@ from functools import cached_property
 from edgeclf.compress.balance import safest_offsets, with_offsets
 from edgeclf.compress.cut import Aim, cut
 from edgeclf.compress.int8 import Quantizer
-from edgeclf.compress.margin import ACCEPTED_RISK, Risk, risk
+from edgeclf.compress.margin import Risk, risk
 from edgeclf.compress.price import estimate, price
 from edgeclf.compress.students import build_student
 from edgeclf.contract import InputContract
@@ -114,16 +114,16 @@ class Workshop:
             graph = with_offsets(graph, safest_offsets(self.logits(write_graph(graph)), self.risk))
         model, labels = write_graph(graph), self.dataset.val.labels
         int8 = self.quantizer.post_training(model).tflite
-        chance = self.risk(self.logits(int8)).total
+        chance = self.risk(self.logits(int8))
         step = self.steps[graph] = PruningStep(
             family="baseline" if graph is self.teacher else family,
             widths=tuple(layer.shape[-1] for layer in graph.layers if layer.op in MIXERS),
             int8_bytes=len(int8),
             macs=macs(graph),
             val_accuracy=float((self.logits(model).argmax(axis=1) == labels).mean()),
-            holds=graph is self.teacher or chance <= ACCEPTED_RISK,
+            holds=graph is self.teacher or chance.is_acceptable,
         )
-        outcome = ": holds" if step.holds else f": {min(chance, 0.99):.0%} risk at the gate"
+        outcome = ": holds" if step.holds else f": {min(chance.total, 0.99):.0%} risk at the gate"
         say(
             f"  {step.family:9} {step.int8_bytes:>9,} bytes, validation {step.val_accuracy:.2%}"
             + outcome * (graph is not self.teacher)
