@@ -41,7 +41,7 @@ def first_guesses(families: list[str]) -> list[dict[str, Any]]:
     plain = {"family": "strided", "extra_stages": 0, "growth": 1.5, "second": 1.0, "stem": "4/2"}
     plain |= {"depth": 1, "until": 7, "padding": "valid", "pool": False}
     deep = plain | {"depth": 2, "second": 1.5, "until": 4, "padding": "same", "pool": True}
-    guesses = [
+    guesses: list[dict[str, Any]] = [
         plain,
         deep | {"family": "separable", "second": 2.0},
         plain | {"extra_stages": 1, "growth": 1.2, "pool": True},
