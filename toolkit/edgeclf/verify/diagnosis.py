@@ -1,13 +1,12 @@
 """Why the gate failed: the first cause that is true, and the option that would help."""
 
-import math
-
 import numpy as np
 
 from edgeclf.data.dataset import Images
 from edgeclf.data.splits import stratified_sample
 from edgeclf.errors import InputError
 from edgeclf.graph.cost import macs
+from edgeclf.graph.ends import on_pixels
 from edgeclf.graph.model import Graph
 from edgeclf.graph.read import read_graph
 from edgeclf.graph.write import write_graph
@@ -85,10 +84,12 @@ def changed_files(verdict: Verdict) -> Diagnosis | None:
 
 
 def _as_exported(case: Case, verdict: Verdict) -> bool:
-    """Export folds the baseline's own scaling into the weights, so the two cannot differ."""
-    quantized_here = bool(case.bundle and case.bundle.manifest.quantization)
-    on_pixels = math.isclose(case.main.runner.input.scale, 1 / 255, rel_tol=1e-6)
-    return quantized_here and on_pixels and not changed_files(verdict)
+    """Whether the input is as export pins it, with the baseline's own scaling in the weights."""
+    if not (case.bundle and case.bundle.manifest.quantization) or changed_files(verdict):
+        return False
+    pinned = on_pixels(case.baseline.path.read_bytes(), case.baseline.contract)[1].scaling
+    seen = seen_contract(case.main).scaling
+    return np.allclose((seen.low, seen.high), (pinned.low, pinned.high), atol=1e-4)
 
 
 def _graph(model: Model) -> Graph | None:
