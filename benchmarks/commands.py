@@ -5,12 +5,14 @@ The API call is timed in a process that has already imported what it needs.
 
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from benchmarks.process import measure
+from edgeclf.contract import SplitPlan
 from edgeclf.data.load import load_dataset
 
 BUNDLE = "open_bundle('exported/small-mlp')"
@@ -44,19 +46,19 @@ Path("seconds").write_text(f"{{time.perf_counter() - started:.2f}}")
 """
 
 
+def write_inputs(shared: Path, scratch: Path, train: int, test: int) -> None:
+    data = load_dataset(shared / "data" / "fashion-mnist", plan=SplitPlan(validation="none"))
+    arrays = {"x_train": data.train.images[:train], "y_train": data.train.labels[:train]}
+    arrays |= {"x_test": data.test.images[:test], "y_test": data.test.labels[:test]}
+    np.savez(scratch / "d.npz", **arrays)
+    Image.fromarray(data.test.images[0, ..., 0]).save(scratch / "one.png")
+
+
 def main(shared: Path) -> None:
-    data = load_dataset(shared / "data" / "fashion-mnist")
-    images, labels = (
-        np.concatenate([getattr(split, field) for split in (data.train, data.val)])
-        for field in ("images", "labels")
-    )
-    for share in (10, 1):
-        with tempfile.TemporaryDirectory() as folder:
-            scratch, train, test = Path(folder), 60_000 // share, 10_000 // share
-            arrays = {"x_train": images[:train], "y_train": labels[:train]}
-            arrays |= {"x_test": data.test.images[:test], "y_test": data.test.labels[:test]}
-            np.savez(scratch / "d.npz", **arrays)
-            Image.fromarray(images[0, ..., 0]).save(scratch / "one.png")
+    for train, test in ((6000, 1000), (60_000, 10_000)):
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
+            # In a child, since this process's peak memory would count towards each command's.
+            pool.submit(write_inputs, shared, scratch := Path(folder), train, test).result()
             print(f"{train:,} training and {test:,} test images")
             measure("--help", scratch, "-m", "edgeclf", "--help")
             measure("a usage error", scratch, "-m", "edgeclf", "run", codes=(2,))
