@@ -69,7 +69,7 @@ def test_deep_filters_on_a_tiny_image_need_less_than_tflite_micro(tmp_path):
 
 def test_bench_prints_an_emulated_cost(cli, arm, tmp_path):
     model = Network((12, 12, 1)).conv(8).pool().dense(4).save(tmp_path / "model.tflite")
-    text = cli("bench", model, "--target", "cortex-m4").stdout
+    text = cli("bench", model.name, "--target", "cortex-m4").stdout
     assert "emulated cortex-m4" in text
     assert "CONV_2D + MAX_POOL_2D" in text
     assert max(map(len, text.splitlines())) <= 80

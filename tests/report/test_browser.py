@@ -69,7 +69,8 @@ def test_the_first_screen_says_whether_to_ship(show, bundle, truth):
     assert f"{bundle.tflite.stat().st_size:,} bytes" in size
     expect(page.locator("#contract")).to_contain_text("12 high × 10 wide, RGB")
     expect(page.locator("#contract")).to_be_in_viewport(ratio=1)
-    assert page.locator("#pruning tbody tr").all_inner_texts()[1].split()[:2] == ["16", "16"]
+    step = page.locator("#pruning tbody tr").all_inner_texts()[1]
+    assert step.split()[:3] == ["pruned", "16", "16"]
     expect(page.locator("#training polyline")).to_have_count(4)
     expect(page.locator("#pca-plot circle")).to_have_count(len(test))
 
