@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from damage import damaged
 from edgeclf.cli.main import main
 
 ROOT = Path(__file__).parent.parent
@@ -15,6 +16,22 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--damage", type=int, default=1, help="Try this many times as much damage.")
+
+
+@pytest.fixture
+def damage(request):
+    """Write each of `count` damaged forms of a file in its place."""
+
+    def each(path, count):
+        for content in damaged(path.read_bytes(), count * request.config.getoption("damage")):
+            path.write_bytes(content)
+            yield path
+
+    return each
 
 
 def missing(what):

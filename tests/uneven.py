@@ -5,7 +5,6 @@ import numpy as np
 from edgeclf.compress.int8 import Quantizer
 from edgeclf.graph.model import DEPTHWISE
 from edgeclf.graph.write import write_graph
-from edgeclf.pipeline.subject import contract_of
 from edgeclf.recipe import Augment
 from edgeclf.training.batches import Length
 from edgeclf.training.distil import Lesson, distil
@@ -18,7 +17,7 @@ def uneven(dataset, *, residual, steps=200):
 
     A residual Add keeps equalising from undoing that.
     """
-    contract, train, classes = contract_of(dataset), dataset.train, len(dataset.classes)
+    contract, train, classes = dataset.contract, dataset.train, len(dataset.classes)
     net = Builder(contract.shape)
     first = net.conv(12, stride=2)
     depthwise = net.conv(12, op=DEPTHWISE)
@@ -40,4 +39,4 @@ def uneven(dataset, *, residual, steps=200):
 
 
 def plain_int8(model, dataset):
-    return next(Quantizer(dataset, contract_of(dataset), 0).attempts(model))
+    return next(Quantizer(dataset, dataset.contract, 0).attempts(model))

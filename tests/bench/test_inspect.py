@@ -152,16 +152,14 @@ def test_weights_outside_the_models_folder_are_refused(tiny_bundle, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["tflite", "onnx"])
-def test_a_flipped_byte_is_described_or_refused(tiny_bundle, tmp_path, kind):
-    content, random = getattr(tiny_bundle, kind).read_bytes(), np.random.default_rng(0)
+def test_a_flipped_byte_is_described_or_refused(tiny_bundle, tmp_path, damage, kind):
+    (path := tmp_path / f"model.{kind}").write_bytes(getattr(tiny_bundle, kind).read_bytes())
     described = []
-    for _ in range(300):
-        damaged = bytearray(content)
-        damaged[random.integers(len(content))] ^= random.integers(1, 256)
-        (tmp_path / f"model.{kind}").write_bytes(damaged)
+    for _ in damage(path, 450):
+        described.append(None)
         with suppress(InputError):
-            described.append(inspect_model(tmp_path / f"model.{kind}"))
-    assert 0 < len(described) < 300
+            described[-1] = inspect_model(path)
+    assert any(described) and not all(described)
 
 
 def test_real_models_agree_with_graph_and_across_formats(shared):

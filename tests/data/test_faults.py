@@ -1,8 +1,7 @@
-"""Damaged and outsized files. For a long campaign, set EDGECLF_FAULT_ROUNDS."""
+"""Damaged and outsized files."""
 
 import gzip
 import io
-import os
 import pickle
 import shutil
 import struct
@@ -19,7 +18,6 @@ from edgeclf.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:::PIL\.")
 
-ROUNDS = int(os.environ.get("EDGECLF_FAULT_ROUNDS", 30))
 PHOTOS = [f"photos/a/x.{suffix}" for suffix in ("jpg", "png", "bmp", "gif", "tif", "webp", "ppm")]
 FILES = ["a.npz", "pixels.csv", "paths.csv", "photos.zip", "photos.tar", "photos.tar.gz"]
 IN_FOLDERS = ["idx/t10k-images-idx3-ubyte.gz", "idx/t10k-labels-idx1-ubyte", "cifar/test_batch"]
@@ -47,17 +45,10 @@ def samples(tmp_path, noise, write_tree, write_idx):
 
 
 @pytest.mark.parametrize("name", PHOTOS + FILES + IN_FOLDERS)
-def test_a_damaged_file_is_read_or_named(samples, name):
+def test_a_damaged_file_is_read_or_named(samples, damage, name):
     path, source = samples / name, samples / name.partition("/")[0]
-    whole, random, refused = path.read_bytes(), np.random.default_rng(0), 0
-    for attempt in range(ROUNDS):
-        damaged = bytearray(whole)
-        place = int(len(whole) * random.random() ** 3)  # Headers come first.
-        if attempt % 3:
-            damaged[place] ^= int(random.integers(1, 256))
-        else:
-            del damaged[place:]
-        path.write_bytes(damaged)
+    refused = 0
+    for _ in damage(path, 30):
         try:
             test = load_test_images(source, shape=(4, 4, 1)).test
             assert len(test.images) == len(test.labels) > 0
@@ -67,13 +58,13 @@ def test_a_damaged_file_is_read_or_named(samples, name):
     assert refused
 
 
-@pytest.mark.parametrize("damage", ["cut", "header"])
-def test_a_tar_never_loses_images_silently(samples, damage):
+@pytest.mark.parametrize("fault", ["cut", "header"])
+def test_a_tar_never_loses_images_silently(samples, fault):
     path = samples / "photos.tar"
     with tarfile.open(path) as archive:
         last = archive.getmembers()[-1].offset
     whole = path.read_bytes()
-    path.write_bytes(whole[:last] + (b"" if damage == "cut" else b"?" + whole[last + 1 :]))
+    path.write_bytes(whole[:last] + (b"" if fault == "cut" else b"?" + whole[last + 1 :]))
     with pytest.raises(InputError, match="truncated or damaged"):
         load_test_images(path)
 

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -266,16 +267,13 @@ def test_uint8_ends(cli, tool):
     assert "uint8_t *input" in Path("firmware/m/tflm/model_tflm.h").read_text()
 
 
-def test_a_damaged_file_is_refused_or_still_gives_c(tmp_path):
+def test_a_damaged_file_is_refused_or_still_gives_c(tmp_path, damage):
     network = Network((6, 6, 2)).pad(((1, 0), (0, 1), (0, 0))).conv(4).pool().depthwise()
-    whole = write_graph(network.binary("ADD", 3).mean().dense(3).add("SOFTMAX").graph)
-    rng, model, refused = np.random.default_rng(0), tmp_path / "model.tflite", 0
-    for turn in range(250):
-        damaged = bytearray(whole if turn % 10 else whole[: rng.integers(len(whole))])
-        damaged[rng.integers(len(damaged))] ^= 1 << rng.integers(8)
-        model.write_bytes(damaged)
-        try:
+    model, refused = tmp_path / "model.tflite", []
+    model.write_bytes(write_graph(network.binary("ADD", 3).mean().dense(3).add("SOFTMAX").graph))
+    for _ in damage(model, 330):
+        refused.append(True)
+        with suppress(InputError):
             write_c(generator_graph(model), tmp_path)
-        except InputError:
-            refused += 1
-    assert 50 < refused < 200
+            refused[-1] = False
+    assert 0.2 < np.mean(refused) < 0.8

@@ -94,13 +94,10 @@ def test_a_recipe_saved_on_windows_in_other_letter_case_is_the_same(tmp_path):
     assert load_recipe(clean) == wanted
 
 
-def test_a_damaged_recipe_loads_or_is_named(tmp_path):
-    random, path = np.random.default_rng(0), tmp_path / "damaged.toml"
-    whole, refused = built_in_recipes()["cifar10-cnn"].read_bytes(), 0
-    for _ in range(300):
-        content = bytearray(whole[: random.integers(len(whole) // 2, 2 * len(whole))])
-        content[random.integers(len(content))] = random.integers(256)
-        path.write_bytes(content)
+def test_a_damaged_recipe_loads_or_is_named(tmp_path, damage):
+    path, refused = tmp_path / "damaged.toml", 0
+    path.write_bytes(built_in_recipes()["cifar10-cnn"].read_bytes())
+    for _ in damage(path, 300):
         try:
             load_recipe(path)
         except InputError as error:

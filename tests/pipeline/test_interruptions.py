@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -54,3 +56,16 @@ def test_writers_to_one_place_do_not_mix_their_files(tmp_path):
         list(pool.map(write, range(40)))
     for folder in ("out", "out.previous"):
         assert len({(tmp_path / folder / name).read_text() for name in "abc"}) == 1
+
+
+def test_what_a_killed_command_left_is_cleared_and_work_in_hand_is_not(tmp_path):
+    script = (
+        "import os, pathlib, sys; from edgeclf.folders import staging\n"
+        "with staging(pathlib.Path(sys.argv[1])) as folder: (folder / 'half').touch(); os._exit(9)"
+    )
+    with staging(tmp_path / "first") as busy:
+        assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"]).returncode == 9
+        assert list(tmp_path.glob("*/half"))
+        with staging(tmp_path / "out"):
+            assert busy.is_dir() and not list(tmp_path.glob("*/half"))
+    assert not list(tmp_path.iterdir())

@@ -12,6 +12,7 @@ from edgeclf.graph.read import read_graph
 from edgeclf.pipeline.train import train
 from edgeclf.runs import open_run
 from edgeclf.runtimes.runner import open_runner
+from tiny import write_data
 
 BUNDLE = {"model.int8.tflite", "model.int8.onnx", "baseline.tflite", "labels.txt", "manifest.json"}
 
@@ -141,3 +142,11 @@ def test_float_data_is_exported_with_its_own_scale(cli, recipe, data):
     cli("export", "--int8")
     assert open_bundle().manifest.input.dtype == "float32"
     assert json.loads(cli("verify", "--json").stdout)["accuracy"] > 0.95
+
+
+def test_an_export_on_other_data_still_knows_the_baselines_images(cli, run_folder, data, tmp_path):
+    other = write_data(tmp_path / "other.npz", train=600, test=600, noise=24)
+    cli("export", run_folder, "--int8", "--data", other)
+    with np.load(data) as arrays:
+        np.savez("leak.npz", x_test=arrays["x_train"], y_test=arrays["y_train"])
+    assert "trained or validated on" in cli("verify", "--data", "leak.npz", code=2).stderr

@@ -9,7 +9,7 @@ from edgeclf.data.load import load_dataset
 from edgeclf.graph.read import read_graph
 from edgeclf.graph.write import write_graph
 from edgeclf.pipeline.export import export
-from edgeclf.pipeline.subject import contract_of, new_subject
+from edgeclf.pipeline.subject import new_subject
 from uneven import plain_int8, uneven
 
 COMMAND = "export", "--int8", "uneven.tflite", "--input-range=0,1", "--data"
@@ -48,7 +48,7 @@ def test_a_pruned_run_is_retrained_unless_forbidden_and_keeps_its_zeros(
     sparse = write_graph(
         graph.replacing({len(graph.layers) - 1: graph.output.with_weights(kernel)})
     )
-    subject = new_subject("net", sparse, dataset, contract_of(dataset), SplitPlan(), seed=0)
+    subject = new_subject("net", sparse, dataset, dataset.contract, SplitPlan(), seed=0)
     subject = replace(subject, pruned=sparse)
     assert not export(subject, int8=True, qat=False, out=tmp_path / "plain").verdict.passed
     repaired = export(subject, int8=True, out=tmp_path / "repaired")

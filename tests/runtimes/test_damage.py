@@ -16,22 +16,11 @@ from edgeclf.runtimes import rehearsal
 from edgeclf.runtimes.runner import open_runner
 
 
-def damaged(content, count):
-    rng = np.random.default_rng(0)
-    yield from (content[:size] for size in (0, 3, 8, len(content) // 2, len(content) - 9))
-    for _ in range(count):
-        flipped = bytearray(content)
-        # The structure lies at the ends of a file, and the weights in the middle.
-        flipped[int(rng.integers(-900, 900))] ^= 1 << int(rng.integers(8))
-        yield bytes(flipped)
-
-
 @pytest.mark.parametrize("which", ["tflite", "onnx", "baseline"])
-def test_models(tmp_path, which):
+def test_models(tmp_path, damage, which):
     bundle, refused = tiny.make_bundle(tmp_path), 0
     path, images = getattr(bundle, which), np.full((2, *tiny.SHAPE), 200, np.uint8)
-    for content in damaged(path.read_bytes(), 40):
-        path.write_bytes(content)
+    for _ in damage(path, 45):
         try:
             assert len(open_runner(path, bundle.manifest.input).probabilities(images)) == 2
         except InputError as error:
@@ -53,12 +42,12 @@ def test_a_convolution_without_its_weights(tmp_path, operands):
         open_runner(path)
 
 
-def test_manifests(tmp_path):
+def test_manifests(tmp_path, damage):
     path = tiny.make_bundle(tmp_path, test=40).folder / MANIFEST
-    for content in damaged(path.read_bytes(), 30):
-        path.write_bytes(content)
+    for _ in damage(path, 35):
         result = CliRunner().invoke(main, ["verify", str(path.parent)])
         assert result.exit_code in (0, 1, 2), result.output
+        assert result.exit_code < 2 or "Error: " in result.stderr
 
 
 @pytest.mark.parametrize("action", [os.abort, lambda: time.sleep(30)])

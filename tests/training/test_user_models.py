@@ -1,8 +1,10 @@
 """Models as users save them, converted in this process; the pipeline's tests use the child."""
 
 import importlib
+import re
 import shutil
 
+import h5py
 import numpy as np
 import pytest
 
@@ -165,4 +167,52 @@ def test_a_file_with_flipped_bytes_is_named(suffix, tmp_path):
     content[random.integers(len(content), size=40)] ^= 0xFF
     path.write_bytes(content)
     with pytest.raises(InputError, match=f"damaged{suffix}"):
+        float_tflite(UserModel(path))
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+def test_a_damaged_model_converts_or_is_named(suffix, tmp_path, damage):
+    nested(keras, augment=False).save(path := tmp_path / f"damaged{suffix}")
+    for _ in damage(path, 5):
+        try:
+            assert open_runner(float_tflite(UserModel(path))).output.shape[0] == 1
+        except InputError as error:
+            assert path.name in str(error)
+
+
+def huge_weights(file, outside):
+    file.create_dataset("model_weights/extra", (2**20, 2**20), "f4")
+
+
+def huge_layer(file, outside):
+    file.attrs["model_config"] = re.sub('"units": ', '"units": 999999', file.attrs["model_config"])
+
+
+def huge_input(file, outside):
+    file.attrs["model_config"] = file.attrs["model_config"].replace("12, 10,", "120000, 100000,")
+
+
+def stored_outside(file, outside):
+    file.create_dataset("model_weights/extra", (4,), "f4", external=[(str(outside), 0, 16)])
+
+
+def linked_outside(file, outside):
+    file["model_weights/extra"] = h5py.ExternalLink(outside, "/")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (huge_weights, "claims 4,398,046,5"),
+        (huge_layer, "claims a layer of 9,999,99"),
+        (huge_input, "claims an input of 36,000,000,000"),
+        (stored_outside, "in another file"),
+        (linked_outside, "in another file"),
+    ],
+)
+def test_what_a_file_only_claims_to_hold_is_refused(package, tmp_path, change, message):
+    nested(package, augment=False).save(path := tmp_path / "claims.h5")
+    with h5py.File(path, "r+") as file:
+        change(file, tmp_path / "outside")
+    with pytest.raises(InputError, match=f"claims.h5 .*{message}"):
         float_tflite(UserModel(path))

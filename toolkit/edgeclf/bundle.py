@@ -28,6 +28,10 @@ class Manifest(Record):
     sha256: dict[str, str] = {}  # noqa: RUF012
     gate: dict[str, Any] | None = None
 
+    @property
+    def labels_text(self) -> bytes:
+        return "".join(f"{label}\n" for label in self.labels).encode()
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -64,6 +68,15 @@ def open_bundle(folder: Path | str | None = None) -> Bundle:
         if (path / MANIFEST).is_file():
             return Bundle(path, read_record(Manifest, path / MANIFEST))
     raise InputError(f"{folder} is not a bundle: expected a folder that holds {MANIFEST}.")
+
+
+def bundle_of(file: Path) -> Bundle | None:
+    """The bundle that `file` is part of, if any."""
+    try:
+        bundle = open_bundle(file.parent)
+    except InputError:  # no manifest, or another tool's
+        return None
+    return bundle if file in bundle.files else None
 
 
 def sha256(path: Path) -> str:

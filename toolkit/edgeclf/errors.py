@@ -1,5 +1,6 @@
 """The errors that a user can act on."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -8,6 +9,12 @@ if TYPE_CHECKING:
 
 class InputError(Exception):
     """Bad usage or input. The message names the file or value, what was expected, and the fix."""
+
+
+def some(names: Sequence[object], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
 
 
 def explain(error: Exception) -> str:

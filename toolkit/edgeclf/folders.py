@@ -2,9 +2,9 @@
 
 import json
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from edgeclf.errors import InputError
@@ -37,15 +37,32 @@ def _is_ours(marker: Path) -> bool:
 
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder beside `folder`: same file system, and relative paths mean the same."""
+    """A scratch folder beside `folder`: same file system, and relative paths mean the same.
+
+    Those that a killed command left there are deleted.
+    """
     parent = beside(folder, "").parent
     parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".edgeclf-", dir=parent))
-    try:
-        scratch.chmod(parent.stat().st_mode & 0o775)
+    for lock in parent.glob(".edgeclf-*.lock"):
+        with suppress(OSError), _owning(lock.with_suffix(""), timeout=0):
+            pass
+    with _owning(parent / f".edgeclf-{uuid.uuid4().hex}", timeout=-1) as scratch:
+        scratch.mkdir()
         yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _owning(scratch: Path, timeout: int) -> Iterator[Path]:
+    """Hold a scratch folder's lock, which dies with the process, and then delete both."""
+    from filelock import FileLock
+
+    with FileLock(lock := beside(scratch, ".lock"), timeout):
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            with suppress(OSError):
+                lock.unlink()
 
 
 def publish(staged: Path, folder: Path, marker: str, *, rejected: bool = False) -> Path:

@@ -1,13 +1,14 @@
 """An inspection as text."""
 
-import textwrap
+from functools import partial
 
 import click
 
-from edgeclf.cli.output import print_table
+from edgeclf.cli.output import print_field, print_table
+from edgeclf.errors import some
 from edgeclf.graph.inspection import Inspection, OpenShape, Port
 
-_LISTED = 12
+_some = partial(some, most=12)
 _RANGES = {"int8": (-128, 127), "uint8": (0, 255), "int16": (-32768, 32767)}
 
 
@@ -60,19 +61,12 @@ def print_inspection(found: Inspection) -> None:
 
 
 def _field(title: str, text: str) -> None:
-    click.echo(
-        textwrap.fill(_printable(text), 80, initial_indent=f"{title:9}", subsequent_indent=" " * 9)
-    )
+    print_field(f"{title:9}", _printable(text))
 
 
 def _printable(text: str) -> str:
     """Names come from the file, and must not reach the terminal as control codes."""
     return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
-def _some(items: tuple[object, ...]) -> str:
-    more = f" and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return ", ".join(map(str, items[:_LISTED])) + more
 
 
 def _shape(shape: OpenShape) -> str:

@@ -1,12 +1,14 @@
 """Results on stdout."""
 
 import json
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 
 GATE_FAILED = 1
+WIDTH = 80
 
 
 def print_json(document: Any) -> None:
@@ -15,6 +17,15 @@ def print_json(document: Any) -> None:
 
     plain = to_jsonable_python(document, inf_nan_mode="null", fallback=lambda array: array.tolist())
     click.echo(json.dumps(plain, indent=2))
+
+
+def print_paragraph(text: str, indent: int = 0) -> None:
+    """Lines after the first are indented."""
+    click.echo(textwrap.fill(text, WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False))
+
+
+def print_field(title: str, text: str) -> None:
+    print_paragraph(title + text, len(title))
 
 
 def print_table(

@@ -1,6 +1,5 @@
 """Benchmark results as text."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import click
 from edgeclf.bench.comparison import TOLERANCE
 from edgeclf.bench.remote import BoardResult
 from edgeclf.bench.timing import Timing
-from edgeclf.cli.output import print_table
+from edgeclf.cli.output import print_paragraph, print_table
 
 
 def print_timings(timings: Sequence[Timing]) -> None:
@@ -33,7 +32,7 @@ def print_timings(timings: Sequence[Timing]) -> None:
     )
     overheads = {timing.runtime: timing.overhead_us for timing in timings}
     listed = ", ".join(f"{value:.2f} µs in {runtime}" for runtime, value in overheads.items())
-    _paragraph(f"An empty model's time is subtracted: {listed}.")
+    print_paragraph(f"An empty model's time is subtracted: {listed}.")
     click.echo()
     print_table(
         ("File", "Threads", "Load ms", "First µs", "Peak MiB", "Added MiB"),
@@ -48,14 +47,14 @@ def print_timings(timings: Sequence[Timing]) -> None:
             for t in timings
         ],
     )
-    _paragraph("Peak is the whole Python process; added is what the model raised it by.")
+    print_paragraph("Peak is the whole Python process; added is what the model raised it by.")
     for t in timings:
         if t.unsteady:
-            _paragraph(
+            print_paragraph(
                 f"Warning: {names[t.file]} on {t.threads} thread(s) is unsteady: {t.unsteady}."
             )
     if any(timing.unsteady for timing in timings):
-        _paragraph("Stop other work, check cooling and the CPU governor, or raise --seconds.")
+        print_paragraph("Stop other work, check cooling and the CPU governor, or raise --seconds.")
 
 
 def print_board_result(result: BoardResult, host: str) -> None:
@@ -96,7 +95,3 @@ def _memory(timing: Timing) -> tuple[int, int]:
 
 def _figure(value: float) -> str:
     return f"{value:,.{2 if value < 10 else 1 if value < 1000 else 0}f}"
-
-
-def _paragraph(text: str) -> None:
-    click.echo(textwrap.fill(text, 80))

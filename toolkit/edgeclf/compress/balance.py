@@ -36,11 +36,15 @@ def safest_offsets(logits: NDArray[Any], assess: Callable[[NDArray[Any]], Risk])
     return best
 
 
-def with_offsets(graph: Graph, offsets: NDArray[Any]) -> Graph:
-    """The graph with `offsets` added to its logits, if a bias reaches them unchanged."""
+def balanced(
+    graph: Graph, logits: NDArray[Any], assess: Callable[[NDArray[Any]], Risk]
+) -> tuple[Graph, NDArray[Any]]:
+    """The graph and its `logits` with the safest offsets, if a bias reaches them unchanged."""
     index = len(graph.layers) - 1
     while (layer := graph.layers[index]).op in ("RESHAPE", "MEAN", "AVERAGE_POOL_2D"):
         index = layer.inputs[0]
-    if layer.op not in WEIGHTED or layer.activation != "NONE" or layer.shape[-1] != len(offsets):
-        return graph
-    return graph.replacing({index: layer.with_weights(layer.kernel, layer.offsets + offsets)})
+    if layer.op not in WEIGHTED or layer.activation != "NONE" or layer.shape[-1] != logits.shape[1]:
+        return graph, logits
+    offsets = safest_offsets(logits, assess)
+    shifted = layer.with_weights(layer.kernel, layer.offsets + offsets)
+    return graph.replacing({index: shifted}), logits + offsets

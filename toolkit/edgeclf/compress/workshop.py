@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import cached_property
 
-from edgeclf.compress.balance import safest_offsets, with_offsets
+from edgeclf.compress.balance import balanced
 from edgeclf.compress.cut import Aim, cut
 from edgeclf.compress.int8 import Quantizer
 from edgeclf.compress.margin import Risk, risk
@@ -55,7 +55,8 @@ class Workshop:
         self.whole = simplify(teacher, border_error=math.inf)
         self.quantizer = Quantizer(dataset, contract, seed)
         self.lesson = prepare_lesson(teacher, dataset.train, contract, augment, seed)
-        self.answers = self.logits(write_graph(teacher)).argmax(axis=1)
+        self._teacher_logits = self.logits(write_graph(teacher))
+        self.answers = self._teacher_logits.argmax(axis=1)
         self.steps: dict[Graph, PruningStep] = {}
         self._cuts: dict[tuple[Graph, float], Graph] = {}
         self.judge(teacher)
@@ -110,17 +111,17 @@ class Workshop:
 
     def judge(self, graph: Graph, family: str = "pruned") -> Graph:
         """Balance a trained network, and enter it in `steps` as it would be exported, in int8."""
+        logits, labels = self._teacher_logits, self.dataset.val.labels
         if graph is not self.teacher:
-            graph = with_offsets(graph, safest_offsets(self.logits(write_graph(graph)), self.risk))
-        model, labels = write_graph(graph), self.dataset.val.labels
-        int8 = self.quantizer.post_training(model).tflite
+            graph, logits = balanced(graph, self.logits(write_graph(graph)), self.risk)
+        int8 = self.quantizer.post_training(write_graph(graph)).tflite
         chance = self.risk(self.logits(int8))
         step = self.steps[graph] = PruningStep(
             family="baseline" if graph is self.teacher else family,
             widths=tuple(layer.shape[-1] for layer in graph.layers if layer.op in MIXERS),
             int8_bytes=len(int8),
             macs=macs(graph),
-            val_accuracy=float((self.logits(model).argmax(axis=1) == labels).mean()),
+            val_accuracy=float((logits.argmax(axis=1) == labels).mean()),
             holds=graph is self.teacher or chance.is_acceptable,
         )
         outcome = ": holds" if step.holds else f": {min(chance.total, 0.99):.0%} risk at the gate"

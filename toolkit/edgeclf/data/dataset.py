@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeclf.contract import InputContract
+
 Images = NDArray[Any]
 """(count, height, width, channels): uint8 pixels in RGB order, or float32 data."""
 
@@ -37,3 +39,12 @@ class Dataset:
     test: Split
     white: int = 255
     has_own_test: bool = True
+
+    @property
+    def contract(self) -> InputContract:
+        """For these images as they are, at the default scaling."""
+        _, height, width, channels = (images := self.test.images).shape
+        return InputContract.model_validate(
+            {"height": height, "width": width, "channels": channels}
+            | {"dtype": images.dtype.name, "white": self.white}
+        )

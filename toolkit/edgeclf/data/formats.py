@@ -9,10 +9,10 @@ from edgeclf.data.cifar import BATCH_NAME, read_cifar
 from edgeclf.data.idx import IDX_NAME, read_idx_folder
 from edgeclf.data.npz import read_npz
 from edgeclf.data.photo import is_image_name
-from edgeclf.data.source import Source, by_split, some
+from edgeclf.data.source import Source, by_split
 from edgeclf.data.table import TABLE_SUFFIXES, read_table
 from edgeclf.data.tree import listing, read_tree
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, some
 from edgeclf.progress import say
 
 _EXPECTED = "a folder for each class, a CSV or NPZ file, IDX files, or a tar or zip archive"

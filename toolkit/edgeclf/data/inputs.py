@@ -12,9 +12,9 @@ from edgeclf.data.dataset import Images
 from edgeclf.data.photo import is_image_name
 from edgeclf.data.photos import decode
 from edgeclf.data.preprocess import fit, to_white
-from edgeclf.data.source import reading, some
+from edgeclf.data.source import reading
 from edgeclf.data.tree import walk
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, some
 from edgeclf.progress import say
 
 

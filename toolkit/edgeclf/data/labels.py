@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeclf.data.source import MAX_IMAGES, Source, reading, some
-from edgeclf.errors import InputError
+from edgeclf.data.source import MAX_IMAGES, Source, reading
+from edgeclf.errors import InputError, some
 
 MAX_CLASSES = 5000
 

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from edgeclf.contract import SplitPlan
 from edgeclf.data.dataset import Dataset, Split
 from edgeclf.data.pools import Pools, read_pools
-from edgeclf.data.source import some
 from edgeclf.data.splits import held_for_test, held_for_validation, image_keys
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, some
 from edgeclf.progress import say
 
 _Rows = dict[str, tuple[str, NDArray[np.intp]]]

@@ -11,8 +11,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from edgeclf.data.labels import as_names, checked_names
-from edgeclf.data.source import SPLIT_NAMES, Part, Source, check_unpacked, reading, some
-from edgeclf.errors import InputError
+from edgeclf.data.source import SPLIT_NAMES, Part, Source, check_unpacked, reading
+from edgeclf.errors import InputError, some
 
 _ROLES = {
     **dict.fromkeys(("x", "images", "image", "imgs", "img", "data", "inputs"), "images"),

@@ -10,8 +10,7 @@ import numpy as np
 
 from edgeclf.data.dataset import Images
 from edgeclf.data.photo import read_photo
-from edgeclf.data.source import some
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, some
 from edgeclf.progress import progress, say
 
 DEFAULT_SIZE = (64, 64)

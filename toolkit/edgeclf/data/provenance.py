@@ -22,7 +22,7 @@ from edgeclf.progress import say
 from edgeclf.records import DataRecord, Record
 
 REMEMBERED = 2000
-"""How many training and validation images a record can recognise: all, or those of lowest hash."""
+"""How many training and validation images of one data set a record knows: those of lowest hash."""
 _MARK_BYTES = 5
 
 
@@ -33,17 +33,27 @@ def fingerprint(split: Split, classes: Sequence[str]) -> str:
     return hashlib.sha256("".join(lines).encode()).hexdigest()
 
 
-def data_record(dataset: Dataset, plan: SplitPlan, folder: Path) -> DataRecord:
-    """What a run or bundle in `folder` stores about its data."""
-    source = dataset.source
-    if source not in BUILT_IN:
-        source = Path(os.path.relpath(Path(source).resolve(), folder.resolve())).as_posix()
-        source = f"./{source}" if source in BUILT_IN else source
+def source_from(folder: Path, dataset: Dataset) -> str:
+    """The data's name, or its path as a record in `folder` holds it."""
+    if dataset.source in BUILT_IN:
+        return dataset.source
+    path = Path(os.path.relpath(Path(dataset.source).resolve(), folder.resolve())).as_posix()
+    return f"./{path}" if path in BUILT_IN else path
+
+
+def data_record(
+    dataset: Dataset, plan: SplitPlan, folder: Path, earlier: Record | None = None
+) -> DataRecord:
+    """What a run or bundle in `folder` stores about its data.
+
+    The images of an `earlier` stage made the model too, so they stay remembered.
+    """
     splits = {"train": dataset.train, "val": dataset.val, "test": dataset.test}
     fingerprints = {name: fingerprint(split, dataset.classes) for name, split in splits.items()}
     marks = sorted({*_marks(dataset.train), *_marks(dataset.val)})[:REMEMBERED]
+    marks = sorted({*marks, *(_remembered(earlier) if earlier else ())})
     return DataRecord(
-        source=source,
+        source=source_from(folder, dataset),
         plan=plan,
         fingerprints=fingerprints,
         seen=base64.b64encode(b"".join(marks)).decode(),
@@ -110,9 +120,7 @@ def _matches(split: Split, record: Record, name: str) -> bool:
 
 def _unseen(candidates: Split, planned: Dataset, record: Record) -> Split:
     """`candidates` without the images that made the model, or failing that the planned split."""
-    with reading(f"The record of {record.name}", "a list of images"):
-        packed = base64.b64decode(record.data.seen)
-    remembered = {packed[i : i + _MARK_BYTES] for i in range(0, len(packed), _MARK_BYTES)}
+    remembered = _remembered(record)
 
     def seen(split: Split) -> Mask:
         return np.array([mark in remembered for mark in _marks(split)], bool)
@@ -130,6 +138,12 @@ def _unseen(candidates: Split, planned: Dataset, record: Record) -> Split:
         f"{planned.source} has images that {record.name} was trained or validated on, which "
         "cannot test it; give --data the original data, or only new images."
     )
+
+
+def _remembered(record: Record) -> set[bytes]:
+    with reading(f"The record of {record.name}", "a list of images"):
+        packed = base64.b64decode(record.data.seen)
+    return {packed[i : i + _MARK_BYTES] for i in range(0, len(packed), _MARK_BYTES)}
 
 
 def _marks(split: Split) -> list[bytes]:

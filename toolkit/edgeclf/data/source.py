@@ -95,9 +95,3 @@ def by_split(paths: list[Path]) -> dict[str, Path]:
         if (split := split_in(path.name)) and found.setdefault(split, path) != path:
             raise InputError(f"{found[split]} and {path} are both a {split} split; keep one.")
     return found
-
-
-def some(names: list[str], most: int = 5) -> str:
-    """The first few of `names`, for a message."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more

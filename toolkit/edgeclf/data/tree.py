@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from edgeclf.data.photo import is_image_name
-from edgeclf.data.source import SPLIT_NAMES, Part, Source, by_split, some, split_in
+from edgeclf.data.source import SPLIT_NAMES, Part, Source, by_split, split_in
+from edgeclf.errors import some
 from edgeclf.progress import say
 
 _CLUTTER = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini")

@@ -1,12 +1,10 @@
 """Describe a model file without running it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from edgeclf.errors import InputError
 from edgeclf.graph.cost import peak_activation_bytes
 from edgeclf.graph.formats import list_model, model_files
 from edgeclf.graph.listing import Listing, Shape, Tensor
@@ -91,12 +89,10 @@ def inspect_model(target: Path | None = None) -> Inspection:
 
 def _from_manifest(file: Path) -> "tuple[InputContract | None, tuple[str, ...]]":
     if (file.parent / "manifest.json").is_file():
-        from edgeclf.bundle import open_bundle  # pydantic takes as long to import as all the rest
+        from edgeclf.bundle import bundle_of  # pydantic takes as long to import as all the rest
 
-        with suppress(InputError):  # The manifest may be another tool's.
-            bundle = open_bundle(file.parent)
-            if file in bundle.files:
-                return bundle.manifest.input, bundle.manifest.labels
+        if bundle := bundle_of(file):
+            return bundle.manifest.input, bundle.manifest.labels
     return None, ()
 
 

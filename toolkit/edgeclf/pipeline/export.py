@@ -82,10 +82,8 @@ def export(
             versions={library: version(library) for library in _LIBRARIES},
         )
         bundle = Bundle(folder, manifest)
-        labels = "".join(f"{label}\n" for label in manifest.labels).encode()
-        for path, content in zip(
-            bundle.files, (tflite, onnx, subject.baseline, labels), strict=True
-        ):
+        contents = tflite, onnx, subject.baseline, manifest.labels_text
+        for path, content in zip(bundle.files, contents, strict=True):
             path.write_bytes(content)
         for file, text in (extras or {}).items():
             (folder / file).write_text(text, encoding="utf-8")

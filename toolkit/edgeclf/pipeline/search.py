@@ -17,7 +17,7 @@ from edgeclf.folders import check_replaceable
 from edgeclf.graph.write import write_graph
 from edgeclf.pipeline.export import Exported, export
 from edgeclf.pipeline.prune import open_workshop, saved_as_run, why_not_prunable
-from edgeclf.pipeline.subject import Subject, contract_of, locate_source, open_subject, source_name
+from edgeclf.pipeline.subject import Subject, locate_source, open_subject, source_name
 from edgeclf.pipeline.train import recipe_data, stored_form, train
 from edgeclf.progress import say
 from edgeclf.recipe import Recipe, Student, built_in_recipes, load_recipe
@@ -109,7 +109,7 @@ def _check_budget(dataset: Dataset, budget: Budget) -> None:
     from edgeclf.compress.space import smallest
     from edgeclf.compress.students import build_student
 
-    contract = contract_of(dataset)
+    contract = dataset.contract
     quantizer, classes = Quantizer(dataset, contract, 0), len(dataset.classes)
     graphs = (build_student(s, contract.shape, classes, 0) for s in smallest(contract.shape))
     costs = [Cost(quantizer.rough(write_graph(graph)), budget) for graph in graphs]

@@ -10,7 +10,7 @@ from edgeclf.data.dataset import Dataset
 from edgeclf.data.formats import locate
 from edgeclf.data.labels import read_labels
 from edgeclf.data.load import load_dataset
-from edgeclf.data.provenance import data_record, recorded_dataset
+from edgeclf.data.provenance import data_record, recorded_dataset, source_from
 from edgeclf.errors import InputError
 from edgeclf.progress import say
 from edgeclf.runs import RunRecord, find_run, open_run
@@ -34,7 +34,7 @@ class Subject:
 
     def record_for(self, folder: Path) -> RunRecord:
         """The record, with the path of the data as seen from `folder`."""
-        data = data_record(self.dataset, self.record.data.plan, folder)
+        data = self.record.data.model_copy(update={"source": source_from(folder, self.dataset)})
         return self.record.model_copy(update={"data": data})
 
 
@@ -63,6 +63,8 @@ def open_subject(
     run = open_run(source)
     record = run.record if seed is None else run.record.model_copy(update={"seed": seed})
     dataset = recorded_dataset(record, source, data)
+    data_now = data_record(dataset, record.data.plan, source, earlier=record)
+    record = record.model_copy(update={"data": data_now})
     pruned = run.pruned.read_bytes() if run.pruned else None
     return Subject(record, dataset, run.baseline.read_bytes(), pruned, source)
 
@@ -84,15 +86,6 @@ def new_subject(
         baseline_sha256=hashlib.sha256(baseline).hexdigest(),
     )
     return Subject(record, dataset, baseline)
-
-
-def contract_of(dataset: Dataset) -> InputContract:
-    """The contract for a data set's own images, at the default scaling."""
-    _, height, width, channels = (images := dataset.train.images).shape
-    return InputContract.model_validate(
-        {"height": height, "width": width, "channels": channels}
-        | {"dtype": images.dtype.name, "white": dataset.white}
-    )
 
 
 def _from_model(model: UserModel, data: str | None, seed: int, for_pruning: bool) -> Subject:
@@ -118,10 +111,7 @@ def _from_model(model: UserModel, data: str | None, seed: int, for_pruning: bool
     if not dataset.has_own_test:
         say(f"{data} has no test split, so the baseline's accuracy may be inflated: the model")
         say("may have been trained on the images set aside to test it.")
-    contract = contract_of(dataset)
-    try:
-        scaling = find_scaling(baseline, dataset.train, dataset.classes, contract, model.scaling)
-    except InputError as error:
-        raise InputError(str(error).replace("The model", str(model.path), 1)) from error
+    contract, name = dataset.contract, str(model.path)
+    scaling = find_scaling(baseline, dataset.train, dataset.classes, contract, model.scaling, name)
     contract = contract.model_copy(update={"scaling": scaling})
     return new_subject(model.name, baseline, dataset, contract, plan, seed)

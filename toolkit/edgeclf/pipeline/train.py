@@ -14,7 +14,7 @@ from edgeclf.data.load import load_dataset
 from edgeclf.errors import InputError
 from edgeclf.folders import check_replaceable, publish, staging
 from edgeclf.graph.read import read_graph
-from edgeclf.pipeline.subject import Subject, contract_of, new_subject
+from edgeclf.pipeline.subject import Subject, new_subject
 from edgeclf.progress import say
 from edgeclf.recipe import Recipe, load_recipe
 from edgeclf.records import write_record
@@ -191,7 +191,7 @@ def _fit(
 
 def _contracts(dataset: Dataset, pretrained: UserModel | None) -> list[InputContract]:
     """The scaling to train with; several, if a pretrained model's is still to be found."""
-    contract = contract_of(dataset)
+    contract = dataset.contract
     if pretrained:
         given = pretrained.scaling or Scaling()
         stated = "low" in given.model_fields_set

@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -20,6 +21,7 @@ from edgeclf.contract import Scaling
 from edgeclf.errors import InputError, explain
 from edgeclf.graph.precision import precision
 from edgeclf.graph.read import read_graph
+from edgeclf.runtimes.rehearsal import rehearse
 
 SUFFIXES = (".keras", ".h5", ".hdf5", ".tflite")
 _REFUSED, _SECONDS = 2, 900
@@ -99,10 +101,18 @@ def float_tflite(source: UserModel) -> bytes:
 def _convert_for_parent(result: Path) -> None:
     if "--verbose" in sys.argv:
         logging.getLogger("edgeclf").setLevel(logging.DEBUG)
+    source = TypeAdapter(UserModel).validate_json(sys.stdin.buffer.read())
     try:
+        from edgeclf.training.saved import read_saved
+
+        # Before TensorFlow is imported, so that a damaged file is refused at once.
+        if source.path.is_file():
+            rehearse(str(source.path), partial(read_saved, source.path))
+            read_saved(source.path)
+
         from edgeclf.training.load import convert
 
-        result.write_bytes(convert(TypeAdapter(UserModel).validate_json(sys.stdin.buffer.read())))
+        result.write_bytes(convert(source))
     except (InputError, ModuleNotFoundError) as error:
         result.write_text(explain(error), encoding="utf-8")
         sys.exit(_REFUSED)

@@ -11,7 +11,7 @@ from edgeclf.bundle import Bundle
 from edgeclf.contract import Scaling
 from edgeclf.data.dataset import Dataset
 from edgeclf.data.load import load_dataset, load_test_images
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, some
 from edgeclf.graph.precision import precision
 from edgeclf.graph.read import read_graph
 from edgeclf.runtimes.runner import Runner, open_runner
@@ -177,8 +177,7 @@ def _notes(case: Case, comparison: Comparison, limits: Limits) -> Iterator[str]:
             f"could hide, and of {in_a_class:.1f} in one class (95% bounds)."
         )
     if absent := [name for name, loss in by_class.items() if not loss.images]:
-        more = f" and {len(absent) - 5} more" if len(absent) > 5 else ""
-        yield f"Not checked, for want of test images: {', '.join(absent[:5])}{more}."
+        yield f"Not checked, for want of test images: {some(absent)}."
     path = case.main.path
     if path.suffix.lower() == ".tflite" and precision(read_graph(path)) == "hybrid":
         yield f"{path.name} is hybrid, not int8: some of its arithmetic is in floats."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from edgeclf.bundle import Bundle, open_bundle
+from edgeclf.bundle import Bundle, bundle_of
 from edgeclf.contract import InputContract, Scaling
 from edgeclf.data.dataset import Dataset
 from edgeclf.data.load import load_test_images
@@ -67,17 +67,8 @@ def file_case(
     if theirs and not scaling:
         reference = Model(baseline, theirs.manifest.input)
     else:
-        images = data.test.images
-        height, width, channels = images.shape[1:]
-        contract = InputContract(
-            height=height,
-            width=width,
-            channels=channels,
-            dtype="uint8" if images.dtype == "uint8" else "float32",
-            white=data.white,
-        )
-        sample = data.train if len(data.train) else data.test
-        found = find_scaling(baseline, sample, data.classes, contract, scaling)
+        contract, sample = data.contract, data.train if len(data.train) else data.test
+        found = find_scaling(baseline, sample, data.classes, contract, scaling, str(baseline))
         reference = Model(baseline, contract.model_copy(update={"scaling": found}), foreign=True)
     main = Model(file, ours.manifest.input) if ours else Model(file, reference.contract, True)
     return Case(file.name, data, reference, main)
@@ -86,11 +77,7 @@ def file_case(
 def _bundle_of(file: Path) -> Bundle | None:
     if not file.is_file():
         raise InputError(f"There is no file {file}; expected a .tflite or .onnx model.")
-    try:
-        bundle = open_bundle(file.parent)
-    except InputError:  # no manifest, or another tool's
-        return None
-    return bundle if file in bundle.files else None
+    return bundle_of(file)
 
 
 def _data_for(runners: list[Runner], data: str | None, classes: tuple[str, ...] | None) -> Dataset:

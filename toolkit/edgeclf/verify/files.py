@@ -13,7 +13,7 @@ HASH, INTEGER_ONLY = "matches the manifest", "integer-only"
 
 def hash_checks(bundle: Bundle) -> Iterator[Check]:
     """A file with no recorded hash fails too, so that deleting one cannot loosen the gate."""
-    listed = "".join(f"{label}\n" for label in bundle.manifest.labels).encode().splitlines()
+    listed = bundle.manifest.labels_text.splitlines()
     for path in bundle.files:
         problem = None
         if not path.is_file():

@@ -62,11 +62,11 @@ class Answers:
     ties: int
 
 
-def class_scores(runner: Runner, split: Split, classes: Sequence[str]) -> Scores:
+def class_scores(runner: Runner, split: Split, classes: Sequence[str], name: str = "") -> Scores:
     scores = runner.probabilities(split.images)
     if scores.shape[1] != len(classes):
         raise InputError(
-            f"{runner.name} has {scores.shape[1]} classes and the data {len(classes)}; "
+            f"{name or runner.name} has {scores.shape[1]} classes and the data {len(classes)}; "
             "check --data, or name the model's classes with --labels."
         )
     return scores

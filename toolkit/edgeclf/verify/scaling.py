@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edgeclf.contract import InputContract, Scaling
 from edgeclf.data.dataset import Split
 from edgeclf.data.splits import stratified_sample
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, some
 from edgeclf.progress import say
 from edgeclf.runtimes.runner import NotANumber, open_runner
 from edgeclf.verify.drift import Counts, Loss, confusion, near_chance, reordering
@@ -90,13 +90,13 @@ def find_scaling(
     classes: Sequence[str],
     contract: InputContract,
     given: Scaling | None,
+    name: str = "The model",
 ) -> Scaling:
     """The scaling that `model` wants: `given`, with its range found if it states none.
 
     Raises InputError if no range is clearly best, if a stated one is plainly wrong, if the model
     is near chance, or if its classes are in another order.
     """
-    name = str(model) if isinstance(model, Path) else "The model"
     base = given or Scaling()
     if {len(base.mean), len(base.std)} - {1, contract.channels}:
         raise InputError(f"--mean and --std take 1 number, or {contract.channels}: one a channel.")
@@ -108,7 +108,7 @@ def find_scaling(
     def attempt(scaling: Scaling) -> _Trial:
         runner = open_runner(model, contract.model_copy(update={"scaling": scaling}), foreign=True)
         try:
-            scores = class_scores(runner, sample, classes).astype(np.float64)
+            scores = class_scores(runner, sample, classes, name).astype(np.float64)
         except NotANumber:
             scores = np.full((len(sample), len(classes)), 1 / len(classes))
         return _Trial(scaling, np.log(np.maximum(scores, _FLOOR)), sample.labels)
@@ -157,8 +157,7 @@ def as_options(scaling: Scaling) -> str:
 
 def name_moves(moves: dict[int, int], classes: Sequence[str]) -> str:
     """What a model answers for each class that a `reordering` moves."""
-    named = [f"{classes[column]!r} for {classes[row]!r}" for row, column in moves.items()]
-    return ", ".join(named[:10]) + (f" and {len(named) - 10} more" if len(named) > 10 else "")
+    return some([f"{classes[column]!r} for {classes[row]!r}" for row, column in moves.items()], 10)
 
 
 def _check_order(name: str, trials: list[_Trial], classes: Sequence[str]) -> None:

@@ -7,9 +7,7 @@ from typing import Any
 import click
 
 from edgeclf.cli import options
-from edgeclf.cli.output import print_json, print_table
-
-_WIDTH = 80
+from edgeclf.cli.output import WIDTH, print_json, print_table
 
 url_option = click.option(
     "--url",
@@ -138,7 +136,7 @@ def _print_tables(title: str, columns: Sequence[str], rows: Sequence[Sequence[An
     repeated = list(range(len(columns)))[:2]
     pages: list[list[int]] = [[]]
     for index in range(len(repeated), len(columns)):
-        if pages[-1] and sum(widths[i] for i in (*repeated, *pages[-1], index)) > _WIDTH + 2:
+        if pages[-1] and sum(widths[i] for i in (*repeated, *pages[-1], index)) > WIDTH + 2:
             pages.append([])
         pages[-1].append(index)
     for number, page in enumerate(pages):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edgeclf.cli import options
-from edgeclf.cli.output import GATE_FAILED, print_json
+from edgeclf.cli.output import GATE_FAILED, print_field, print_json
 
 if TYPE_CHECKING:
     from edgeclf.bundle import Bundle
@@ -116,8 +116,6 @@ def _gate(
 
 
 def _print_firmware(firmware: "Firmware", no_gate: str | None) -> None:
-    import textwrap
-
     need = firmware.tflm_need
     c = f"{firmware.prefix}_invoke() needs an arena of {firmware.c_arena_bytes or 0:,} bytes."
     tflm = (
@@ -131,4 +129,4 @@ def _print_firmware(firmware: "Firmware", no_gate: str | None) -> None:
         ("Input", firmware.input),
         *([("Gate", f"Not run: {no_gate}")] if no_gate else []),
     ):
-        click.echo(textwrap.fill(text, 80, initial_indent=f"{title:7}", subsequent_indent=" " * 7))
+        print_field(f"{title:7}", text)
