@@ -9,6 +9,7 @@ TOPICS = (
     "repair",
     "commands",
     "faults",
+    "damage",
     "firmware",
     "gate",
     "bench",

@@ -22,6 +22,13 @@ def pytest_addoption(parser):
     parser.addoption("--damage", type=int, default=1, help="Try this many times as much damage.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "damage" in item.fixturenames:
+            item.add_marker("damage")
+
+
 @pytest.fixture
 def damage(request):
     """Write each of `count` damaged forms of a file in its place."""

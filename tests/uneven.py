@@ -7,7 +7,8 @@ from edgeclf.graph.model import DEPTHWISE
 from edgeclf.graph.write import write_graph
 from edgeclf.recipe import Augment
 from edgeclf.training.batches import Length
-from edgeclf.training.distil import Lesson, distil
+from edgeclf.training.distil import distil
+from edgeclf.training.lesson import Lesson
 from edgeclf.training.network import Network
 from float_graphs import Builder
 
@@ -26,7 +27,7 @@ def uneven(dataset, *, residual, steps=200):
     mix = net.conv(16, 1)
     net.dense(classes)
     no_logits = np.zeros((len(train), classes), np.float32)
-    lesson = Lesson(train.images, train.labels, no_logits, contract, Augment(), teacher=0)
+    lesson = Lesson(train, no_logits, contract, Augment(), teacher=0)
     distil(network := Network(net.graph), lesson, Length(steps), seed=0)
     graph, gain = network.to_graph(), np.where(np.arange(12) < 2, 500, 1)
     a, b, c = (graph.layers[i] for i in (first, depthwise, mix))

@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from edgeclf.compress.students import build_student, widest_within
 from edgeclf.firmware.arena import tflm_arena
 from edgeclf.graph.cost import parameters
 from edgeclf.graph.read import read_graph
-from edgeclf.recipe import Student
+from edgeclf.recipe import Student, load_recipe
 from edgeclf.store.database import parse_url
 from float_graphs import run
 from store.server import new_database, run_mariadb
@@ -47,6 +48,23 @@ def test_the_winner_fits_its_budget_and_its_recipe_makes_it_again(cli, run_folde
     assert "Accuracy against latency" in Path("reports/net-search.html").read_text()
     cli("run", found.folder / "recipe.toml")
     assert shapes(open_bundle("exported/net-student")) == shapes(found)
+
+
+def test_with_time_to_spare_a_tutor_teaches_and_the_recipe_keeps_it(cli, run_folder, monkeypatch):
+    for limit in ("_FEWEST_TUTOR_EPOCHS", "_FEWEST_TUTOR_STEPS", "_FEWEST_TUTOR_SECONDS"):
+        monkeypatch.setattr(f"edgeclf.compress.search.{limit}", 0)
+    monkeypatch.setattr("edgeclf.compress.search.Search._scores", falling_loss())
+    assert "tutor, validation" in cli("search", run_folder, "--flash", "6k", *BRIEFLY).stderr
+    student = load_recipe(recipe := Path("exported/net-search/recipe.toml")).student
+    assert student.tutor.steps > 0 and student.teacher > 0
+    cli("run", recipe)
+    assert shapes(open_bundle("net-student")) == shapes(open_bundle("net-search"))
+
+
+def falling_loss():
+    """Every network solves these patterns, so let each seem better than the one before."""
+    turns = itertools.count(1)
+    return lambda search, graph: (1.0, 1 / next(turns))
 
 
 def test_with_no_budget_a_users_model_shrinks_and_holds(cli, trained, data):

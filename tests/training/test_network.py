@@ -4,6 +4,7 @@ import onnxruntime
 import pytest
 
 from edgeclf.contract import InputContract, Scaling
+from edgeclf.data.dataset import Split
 from edgeclf.data.scaling import to_float
 from edgeclf.graph.ends import on_pixels, with_softmax
 from edgeclf.graph.model import DENSE
@@ -112,10 +113,13 @@ def test_the_logit_range_leaves_out_what_decides_nothing():
 def test_each_epoch_shows_every_image_once_and_shifts_stay_in_bounds():
     images = np.zeros((8, 5, 5, 1), np.uint8)
     images[:, 2, 2] = 255
-    contract = InputContract(height=5, width=5, channels=1)
-    chunks = list(batches(images, contract, Augment(shift=1, flip=True), 4, Length(100), seed=0))
+    chunks = list(
+        batches(
+            Split(images, np.zeros(8, int)), Augment(shift=1, flip=True), 4, Length(100), seed=0
+        )
+    )
     inputs, indices, _ = (np.concatenate(part) for part in zip(*chunks, strict=True))
     assert (np.sort(indices.reshape(-1, 8)) == np.arange(8)).all()
     reached = inputs.sum((0, 1))[..., 0] > 0
     assert reached[1:4, 1:4].all() and reached.sum() == 9
-    assert (inputs[-10:, :, 2, 2] == 1).all()
+    assert (inputs[-10:, :, 2, 2] == 255).all()

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -85,7 +86,7 @@ LayerSpec = Annotated[Conv | Pyramid | Dense | Pool | Dropout | Plain, Field(dis
 class Training(_Table):
     """`min_steps` adds epochs on small data. `patience` stops early and restores the best epoch."""
 
-    optimizer: Literal["adam", "adamw", "sgd", "rmsprop"] = "adam"
+    optimizer: Literal["adam", "adamw", "sgd", "rmsprop", "muon"] = "adam"
     learning_rate: PositiveFloat | None = None
     schedule: Literal["constant", "cosine", "step"] = "constant"
     weight_decay: NonNegativeFloat = 0.0
@@ -98,10 +99,15 @@ class Training(_Table):
 
 
 class Augment(_Table):
-    """`shift` is the largest move, in pixels, or as a share of the side if below 1."""
+    """`shift` is the largest move, in pixels, or as a share of the side if below 1.
+
+    `flip` mirrors half of the images, or of those in the classes that it numbers. `erase` is the
+    share of each side that a blank patch covers, in half of the images.
+    """
 
     shift: NonNegativeFloat = 0
-    flip: bool = False
+    flip: bool | tuple[NonNegativeInt, ...] = False
+    erase: float = Field(default=0, ge=0, lt=1)
 
 
 class Split(_Table, SplitPlan):
@@ -111,15 +117,19 @@ class Split(_Table, SplitPlan):
 class Student(_Table):
     """A network that is distilled from the baseline and exported in its place.
 
-    `strided`, `separable` and `residual` start with a `kernel`-sized convolution of `stride`. Each
-    further width is a stage of `depth` blocks, which halves the map while that is over `until`
-    across. An `mlp` has a layer for each width. `pruned` is the baseline cut to `share` of its
-    cost. `teacher` is the baseline's part in the loss, and the labels have the rest.
+    `strided`, `separable` and `residual` start with a `kernel`-sized convolution of `stride`, and
+    `early` blocks as wide. Each further width is a stage of `depth` blocks, which halves the map
+    while that is over `until` across. An `mlp` has a layer for each width. `pruned` is the baseline
+    cut to `share` of its cost. `teacher` is the baseline's part in the loss.
+
+    A `tutor` is a larger network that is trained first, and teaches in the baseline's place. With
+    `validation`, only that many validation images are held back, and the others are trained on.
     """
 
     family: Literal["strided", "separable", "residual", "mlp", "pruned"] = "strided"
     widths: tuple[Count, ...] = Field(default=(16, 16, 24), min_length=1)
     depth: Count = 1
+    early: int = Field(default=0, ge=0, le=2**16)
     kernel: Count = 4
     stride: Count = 2
     until: Count = 7
@@ -130,6 +140,8 @@ class Student(_Table):
     steps: PositiveInt = 4000
     seed: int = Field(default=0, ge=0)
     augment: Augment = Augment()
+    validation: PositiveInt | None = None
+    tutor: "Student | None" = None
 
 
 class Recipe(_Table):

@@ -1,5 +1,6 @@
 """The gate's verdict on a terminal."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -30,7 +31,8 @@ def print_verdict(verdict: "Verdict", *, brief: bool = False) -> None:
         click.echo()
     for note in verdict.notes:
         print_paragraph(note)
-    click.secho(headline(verdict), fg="green" if verdict.passed else "red", bold=True)
+    colour = None if os.environ.get("NO_COLOR") else "green" if verdict.passed else "red"
+    click.secho(headline(verdict), fg=colour, bold=True)
     if why := verdict.diagnosis:
         print_paragraph(f"Cause: {why.cause}. {why.explanation}")
         print_paragraph(why.advice)

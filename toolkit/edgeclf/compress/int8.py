@@ -19,7 +19,8 @@ from edgeclf.recipe import Augment
 from edgeclf.runtimes.runner import Scores, open_runner
 from edgeclf.training.batches import Length
 from edgeclf.training.calibrate import Calibration, Ranges, calibrate
-from edgeclf.training.distil import BATCH, distil, prepare_lesson
+from edgeclf.training.distil import distil
+from edgeclf.training.lesson import BATCH, prepare_lesson
 from edgeclf.training.quantize import quantize
 from edgeclf.verify.drift import ALPHA, Drift, compare
 from edgeclf.verify.gate import Limits
@@ -91,7 +92,7 @@ class Quantizer:
         teacher, pixels = on_pixels(model, self.contract)
         network = Rounding(read_graph(start.source), start.ranges)
         lesson = prepare_lesson(read_graph(teacher), self.train, pixels, Augment(), self.seed)
-        steps = max(_QAT_MIN_STEPS, _QAT_EPOCHS * len(lesson.images) // BATCH)
+        steps = max(_QAT_MIN_STEPS, _QAT_EPOCHS * len(lesson.data) // BATCH)
         with progress("Quantization-aware training", 1) as advance:
             distil(network, lesson, Length(steps), self.seed, advance, _QAT_RATE)
         trained = write_graph(network.to_graph())

@@ -12,10 +12,12 @@ from edgeclf.graph.simplify import stride_pools
 from edgeclf.progress import progress, say
 from edgeclf.recipe import Student
 from edgeclf.training.batches import Length
-from edgeclf.training.distil import BATCH, distil
+from edgeclf.training.distil import distil
+from edgeclf.training.lesson import BATCH
 from edgeclf.training.network import Network
 
 _EPOCHS, _DEEP = 10, 5
+_STUDENT_LENGTH = 3
 _FIRST_SHARE, _TRIALS = 1 / 8, 5
 
 
@@ -41,11 +43,10 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
     convolutions = sum(layer.op == CONV for layer in teacher.layers)
     # A deep network takes longer to recover, and has the weights to learn its images by heart.
     deep, lesson = convolutions >= _DEEP, workshop.lesson
-    length = Length(
-        (settings.epochs or _EPOCHS * (1 + deep)) * math.ceil(len(lesson.images) / BATCH)
-    )
-    if deep and workshop.mirrors:
-        lesson = replace(lesson, augment=lesson.augment.model_copy(update={"flip": True}))
+    length = Length((settings.epochs or _EPOCHS * (1 + deep)) * math.ceil(len(lesson.data) / BATCH))
+    if deep and not lesson.augment.flip:
+        augment = lesson.augment.model_copy(update={"flip": workshop.mirrors})
+        lesson = replace(lesson, augment=augment)
 
     def attempt(best: Graph, target: float, trial: int) -> Graph | None:
         start = best if best is not teacher else strided if target <= price(strided) else whole
@@ -65,9 +66,13 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
 
 
 def train_student(workshop: Workshop, student: Student) -> Graph:
-    with progress("Training a new student", 1) as advance:
-        graph, _ = workshop.teach(student, Length(student.steps), lambda share, _: advance(share))
-    return workshop.judge(graph, student.family)
+    def train(network: Student, title: str, tutor: Graph | None = None) -> Graph:
+        with progress(title, 1) as advance:
+            length = Length(network.steps)
+            return workshop.teach(network, length, lambda share, _: advance(share), tutor)[0]
+
+    tutor = student.tutor and train(student.tutor, "Training a tutor")
+    return workshop.judge(train(student, "Training a new student", tutor), student.family)
 
 
 def _network(graph: Graph, sparsity: float, steps: int) -> Network:
@@ -87,10 +92,10 @@ def _against_a_student(workshop: Workshop, pruned: Graph, length: Length) -> Gra
 
     stages = max(2, math.ceil(math.log2(max(workshop.contract.shape[:2]) / 8)) + 1)
     widths = tuple(16 + 8 * max(0, stage - 1) for stage in range(stages))
-    shape = Student(widths=widths, augment=workshop.lesson.augment)
-    if (student := widest_within(shape, overshoot)) is None:
+    if (student := widest_within(Student(widths=widths), overshoot)) is None:
         return pruned
-    graph = train_student(workshop, student.model_copy(update={"steps": length.steps}))
+    student = student.model_copy(update={"steps": length.steps * _STUDENT_LENGTH})
+    graph = train_student(workshop, workshop.augmented(student, student.steps))
     step = workshop.steps[graph]
     better = step.holds and step.val_accuracy > workshop.steps[pruned].val_accuracy
     return graph if better else pruned

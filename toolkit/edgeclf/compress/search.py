@@ -1,16 +1,16 @@
 """Try students briefly, then train the best for the time that is left."""
 
-import math
 import time
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import optuna
 
 from edgeclf.compress.budget import Budget, Cost
 from edgeclf.compress.price import price
-from edgeclf.compress.space import first_guesses, suggest
+from edgeclf.compress.space import first_guesses, suggest, tutor_for
 from edgeclf.compress.students import widest_within
 from edgeclf.compress.study import Result, add_finalist, attributes, results
 from edgeclf.compress.workshop import Workshop
@@ -18,18 +18,20 @@ from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
 from edgeclf.graph.write import write_graph
 from edgeclf.progress import progress, say
-from edgeclf.recipe import Augment, Student
+from edgeclf.recipe import Student
 from edgeclf.records import Candidate
 from edgeclf.training.batches import Length
-from edgeclf.training.distil import BATCH
+from edgeclf.training.lesson import BATCH
 from edgeclf.training.network import Network
 from edgeclf.verify.scaling import tempered_loss
 
-_FEWEST_TRIALS = 7
+_FEWEST_TRIALS = 5
 _STEPS_A_SECOND, _TRIAL_STEPS = 10, (100, 3000)
 _FIRST_SHARE, _DESCENTS = 1 / 12, 4
 _PRUNABLE_MACS_A_SECOND = 50_000
-_FEWEST_EPOCHS_TO_AUGMENT = 8
+_TUTOR_TIME, _TUTOR_MACS, _TUTOR_SHARE = 0.28, 5, 0.5
+_FEWEST_TUTOR_EPOCHS, _FEWEST_TUTOR_STEPS = 10, 3000
+_PACING_SHARE, _FEWEST_TUTOR_SECONDS = 0.02, 60
 _MOST_TRIALS = 400
 
 
@@ -41,7 +43,7 @@ class Search:
     ) -> None:
         self.workshop, self.budget, self.study, self.deadline = workshop, budget, study, deadline
         self.cost = cache(self._cost)
-        self.exploring = max(1, min(0.3 * self.left, 120 + 0.1 * self.left))
+        self.exploring = max(1, min(0.3 * self.left, 120 + 0.15 * self.left))
         if not self.left:
             say("The baseline took all the time, so the search is the shortest possible.")
         self.families = ["strided", "separable", "residual", "mlp", "pruned"]
@@ -71,7 +73,7 @@ class Search:
         """Trials that are already in the study count towards the time, so a search resumes."""
         earlier = sum(result.seconds for result in results(self.study) if not result.model)
         end = time.monotonic() + self.exploring - earlier
-        for guess in first_guesses(self.families):
+        for guess in first_guesses(self.workshop.contract.shape, self.families):
             self.study.enqueue_trial(guess, skip_if_exists=True)
         with progress("Trying networks", max(1, self.exploring - earlier)) as advance:
             for _ in range(_MOST_TRIALS):
@@ -92,7 +94,7 @@ class Search:
             raise optuna.TrialPruned
         self.tried.add(fitted)
         steps = int(np.clip(self.exploring * _STEPS_A_SECOND, *_TRIAL_STEPS))
-        student, done = self._augmented(fitted, steps), 0.0
+        student, length, done = workshop.augmented(fitted, steps), self._trial_length(steps), 0.0
 
         def stop_if_poor(share: float, network: Network) -> None:
             nonlocal done
@@ -102,7 +104,6 @@ class Search:
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
-        length = Length(steps, max(1, self.exploring / _FEWEST_TRIALS))
         graph, steps = workshop.teach(student, length, stop_if_poor)
         accuracy, loss = self._scores(graph)
         candidate = _candidate(student, self.cost(fitted), accuracy, finalist=False)
@@ -112,6 +113,13 @@ class Search:
         for key, value in attributes(result).items():
             trial.set_user_attr(key, value)
         return loss
+
+    def _trial_length(self, most_steps: int) -> Length:
+        """As many steps as the first trial had time for: by the clock, quick networks would win."""
+        seconds = max(1, self.exploring / _FEWEST_TRIALS)
+        if earlier := results(self.study):
+            return Length(max(earlier[0].student.steps, _TRIAL_STEPS[0]), seconds * 1.25)
+        return Length(most_steps, seconds)
 
     def _descend(self, best: Result) -> None:
         def attempt(held: Graph, target: float, trial: int) -> Graph | None:
@@ -131,21 +139,53 @@ class Search:
         baseline = workshop.steps[workshop.teacher].val_accuracy
         # A teacher holds back a student that is about to pass it, unless the aim is only to match.
         taught = not self.budget.is_set or baseline > trial.candidate.val_accuracy + 0.03
-        student = self._augmented(student, trial.student.steps * seconds / trial.seconds)
-        student = student.model_copy(
-            update={"teacher": 0.2 * taught, "seed": len(self.study.trials)}
+        changes: dict[str, Any] = {"teacher": 0.2 * taught, "seed": len(self.study.trials)}
+        tutor = self._tutor(trial, seconds * _TUTOR_TIME) if self.budget.is_set else None
+        student = workshop.augmented(student, trial.student.steps * seconds / trial.seconds)
+        if tutor:
+            # The tutor's blends take the place of erasing.
+            augment = student.augment.model_copy(update={"erase": 0})
+            changes |= {"teacher": _TUTOR_SHARE, "tutor": tutor[1], "augment": augment}
+        graph, student = self._train(
+            student.model_copy(update=changes),
+            "Training the best",
+            started + seconds - time.monotonic(),
+            tutor and tutor[0],
         )
-        with progress("Training the best", 1) as advance:
-            length = Length(seconds=max(seconds, 1))
-            graph, steps = workshop.teach(student, length, lambda share, _: advance(share))
         step = workshop.steps[graph := workshop.judge(graph, student.family)]
         model = write_graph(graph)
         cost = Cost(workshop.quantizer.rough(model), self.budget)
         candidate = _candidate(student, cost, step.val_accuracy, finalist=True)
-        student = student.model_copy(update={"steps": max(1, steps)})
         loss, seconds = self._scores(graph)[1], time.monotonic() - started
         add_finalist(self.study, Result(student, candidate, loss, seconds, step.holds, model))
         return graph
+
+    def _tutor(self, trial: Result, seconds: float) -> tuple[Graph, Student] | None:
+        """A larger network, if there is time to train it well and it then beats the trial."""
+        if seconds < _FEWEST_TUTOR_SECONDS:
+            return None
+        workshop, narrowest = self.workshop, tutor_for(self.workshop.contract.shape)
+        least, ours = (macs(workshop.untrained(each)) for each in (narrowest, trial.student))
+        wanted = max(least, _TUTOR_MACS * ours)
+        tutor = widest_within(narrowest, lambda form: macs(workshop.untrained(form)) / wanted, 16)
+        _, tutor = self._train(tutor or narrowest, "Timing a tutor", seconds * _PACING_SHARE)
+        steps = tutor.steps / _PACING_SHARE
+        needed = _FEWEST_TUTOR_EPOCHS * len(workshop.dataset.train) / BATCH
+        if steps < max(needed, _FEWEST_TUTOR_STEPS):
+            return None
+        graph, tutor = self._train(workshop.augmented(tutor, steps), "Training a tutor", seconds)
+        accuracy, loss = self._scores(graph)
+        say(f"  tutor, validation {accuracy:.2%}")
+        return (graph, tutor) if loss < trial.loss else None
+
+    def _train(
+        self, student: Student, title: str, seconds: float, tutor: Graph | None = None
+    ) -> tuple[Graph, Student]:
+        """The trained network, and `student` with the steps that there was time for."""
+        with progress(title, 1) as advance:
+            length = Length(seconds=max(seconds, 1))
+            graph, steps = self.workshop.teach(student, length, lambda s, _: advance(s), tutor)
+        return graph, student.model_copy(update={"steps": max(1, steps)})
 
     def _fit(self, student: Student, target: float) -> Student | None:
         """As wide as the budget allows or, with none, as a price of `target` does."""
@@ -154,7 +194,9 @@ class Search:
             if self.budget.is_set
             else (lambda form: price(self.workshop.untrained(form)) / target)
         )
-        return widest_within(student, overshoot)
+        # A SIMD kernel takes as long for part of a tile as for all of it.
+        timed_here = self.budget.latency is not None and self.budget.target is None
+        return widest_within(student, overshoot, step=8 if timed_here else 2)
 
     def _cost(self, student: Student) -> Cost:
         model = write_graph(self.workshop.untrained(student))
@@ -165,15 +207,6 @@ class Search:
         logits, labels = self.workshop.logits(write_graph(graph)), self.workshop.dataset.val.labels
         accuracy = (logits.argmax(axis=1) == labels).mean()
         return float(accuracy), float(tempered_loss(logits, labels).mean())
-
-    def _augmented(self, student: Student, steps: float) -> Student:
-        """Shifts grow with the weights that each image has to fill; a short run needs none."""
-        images, side = len(self.workshop.dataset.train), min(self.workshop.contract.shape[:2])
-        augment = Augment()
-        if steps * BATCH >= _FEWEST_EPOCHS_TO_AUGMENT * images and student.family != "mlp":
-            share = min(0.125, 0.06 * math.sqrt(self.cost(student).flash / images))
-            augment = Augment(shift=round(max(share * side, side > 16)), flip=self.workshop.mirrors)
-        return student.model_copy(update={"augment": augment})
 
 
 def _candidate(student: Student, cost: Cost, accuracy: float, *, finalist: bool) -> Candidate:

@@ -1,4 +1,4 @@
-"""The students that a search chooses from."""
+"""The students that a search chooses from, and their tutor."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ from optuna import Trial
 from edgeclf.recipe import Student
 
 Shape = tuple[int, int, int]
+_SMALL_IMAGE = 32
 
 
 def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
@@ -26,6 +27,7 @@ def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
             "family": family,
             "widths": [16, *(round(second * growth**stage) for stage in range(stages))],
             "depth": trial.suggest_int("depth", 1, 3),
+            "early": trial.suggest_int("early", 0, 1),
             "kernel": int(stem[0]),
             "stride": int(stem[2]),
             "until": trial.suggest_categorical("until", [4, 7]),
@@ -36,21 +38,41 @@ def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
     )
 
 
-def first_guesses(families: list[str]) -> list[dict[str, Any]]:
-    """One of each kind, for the sampler to learn from."""
+def first_guesses(shape: Shape, families: list[str]) -> list[dict[str, Any]]:
+    """One of each kind, for the sampler to learn from. The first is the slowest to train."""
     plain = {"family": "strided", "extra_stages": 0, "growth": 1.5, "second": 1.0, "stem": "4/2"}
-    plain |= {"depth": 1, "until": 7, "padding": "valid", "pool": False}
+    plain |= {"depth": 1, "early": 0, "until": 7, "padding": "valid", "pool": False}
     deep = plain | {"depth": 2, "second": 1.5, "until": 4, "padding": "same", "pool": True}
+    fine = {"stem": "3/1" if max(shape[:2]) <= _SMALL_IMAGE else "3/2", "extra_stages": 1}
     guesses: list[dict[str, Any]] = [
-        plain,
-        deep | {"family": "separable", "second": 2.0},
+        deep | fine | {"family": "separable", "second": 1.75, "growth": 1.75},
+        plain | {"growth": 2.0},
+        deep | {"family": "separable", "early": 1, "growth": 2.0},
+        plain | {"early": 1, "stem": "3/2", "extra_stages": -1, "second": 1.5},
+        deep | fine | {"depth": 1},
+        deep | fine | {"family": "residual", "extra_stages": 0, "second": 2.0},
         plain | {"extra_stages": 1, "growth": 1.2, "pool": True},
-        deep | {"family": "residual"},
-        deep | {"family": "separable", "stem": "3/1", "second": 2.0},
         {"family": "pruned"},
         {"family": "mlp", "layers": 2},
     ]
     return [guess for guess in guesses if guess["family"] in families]
+
+
+def tutor_for(shape: Shape) -> Student:
+    """The narrowest network that is worth learning from."""
+    stride = 1 if max(shape[:2]) <= _SMALL_IMAGE else 2
+    stages = _halvings(shape) + 2 - stride
+    return Student(
+        family="residual",
+        widths=tuple(16 * min(2**stage, 8) for stage in range(stages + 1)),
+        depth=2,
+        kernel=3,
+        stride=stride,
+        until=4,
+        padding="same",
+        pool=True,
+        teacher=0,
+    )
 
 
 def smallest(shape: Shape) -> list[Student]:

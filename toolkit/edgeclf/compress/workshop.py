@@ -13,7 +13,7 @@ from edgeclf.compress.students import build_student
 from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset
 from edgeclf.graph.channels import MIXERS, find_channels
-from edgeclf.graph.cost import macs
+from edgeclf.graph.cost import macs, parameters
 from edgeclf.graph.model import Graph
 from edgeclf.graph.simplify import simplify
 from edgeclf.graph.write import write_graph
@@ -22,16 +22,19 @@ from edgeclf.recipe import Augment, Student
 from edgeclf.records import PruningStep
 from edgeclf.runtimes.runner import Scores, open_runner
 from edgeclf.training.batches import Length
-from edgeclf.training.distil import RATE, distil, prepare_lesson
-from edgeclf.training.network import Network, Normalised
+from edgeclf.training.distil import RATE, distil
+from edgeclf.training.lesson import BATCH, Tutor, prepare_lesson
+from edgeclf.training.network import Network
+from edgeclf.training.normalised import Normalised
 from edgeclf.training.sensitivity import measure_sensitivity
 from edgeclf.verify.drift import compare
 from edgeclf.verify.gate import Limits
 
 _ONE_CUT, _HEALING = 0.7, Length(60)
-_FRESH_RATE = 0.03
+_FRESH_RATE = 0.06
+_FEWEST_EPOCHS_TO_AUGMENT, _FEWEST_EPOCHS_TO_ERASE, _ERASED = 8, 12, 0.4
 _CLOSE_ENOUGH = 1.15
-_MIRROR_CLASS_POINTS = 20
+_MIRROR_ACCURACY, _MIRROR_CLASS_POINTS, _MIRROR_SURE_POINTS = 0.93, 20, 12
 
 
 class Workshop:
@@ -83,27 +86,55 @@ class Workshop:
         return build_student(student, self.contract.shape, classes, seed)
 
     def teach(
-        self, student: Student, length: Length, advance: Callable[[float, Network], object]
+        self,
+        student: Student,
+        length: Length,
+        advance: Callable[[float, Network], object],
+        tutor: Graph | None = None,
     ) -> tuple[Graph, int]:
         """The trained student, and the steps that it took."""
-        graph, lesson = self.untrained(student), self.lesson.for_student(student)
+        graph = self.untrained(student)
+        lesson = self.lesson.for_student(student, tutor and self._in_int8(tutor))
         kind, rate = (Network, RATE) if student.family == "pruned" else (Normalised, _FRESH_RATE)
         network, seed = kind(graph), self.seed + student.seed
         steps = distil(network, lesson, length, seed, lambda share: advance(share, network), rate)
         return network.to_graph(), steps
+
+    def _in_int8(self, tutor: Graph) -> Tutor:
+        """It runs on every training image, and int8 takes a third of the time."""
+        quantizer = Quantizer(self.dataset, self.contract, self.seed, softmax=False)
+        int8 = quantizer.post_training(write_graph(tutor))
+        return open_runner(int8.tflite, self.contract).outputs
+
+    def augmented(self, student: Student, steps: float) -> Student:
+        """The more weights each image has to fill, the more it is changed; in a short run, not."""
+        images, side = len(self.dataset.train), min(self.contract.shape[:2])
+        augment, epochs = Augment(), steps * BATCH / images
+        if epochs >= _FEWEST_EPOCHS_TO_AUGMENT and student.family != "mlp":
+            each = parameters(self.untrained(student)) / images
+            augment = Augment(
+                shift=round(max(min(0.125, 0.06 * math.sqrt(each)) * side, side > 16)),
+                flip=self.mirrors,
+                erase=_ERASED * (each > 1 and epochs >= _FEWEST_EPOCHS_TO_ERASE and side > 16),
+            )
+        return student.model_copy(update={"augment": augment})
 
     def logits(self, model: bytes) -> Scores:
         """On the validation images."""
         return open_runner(model, self.contract).outputs(self.dataset.val.images)
 
     @cached_property
-    def mirrors(self) -> bool:
-        """Whether the baseline knows mirror images of each class about as well as the originals."""
+    def mirrors(self) -> bool | tuple[int, ...]:
+        """The classes whose mirror images the baseline knows about as well as the originals."""
         val, runner = self.dataset.val, open_runner(write_graph(self.teacher), self.contract)
         mirrored = runner.outputs(val.images[:, :, ::-1]).argmax(axis=1)
-        drift = compare(val.labels, self.answers, mirrored, len(self.dataset.classes))
+        classes = range(len(self.dataset.classes))
+        drift = compare(val.labels, self.answers, mirrored, len(classes))
         before, after = drift.accuracies
-        return after >= 0.93 * before and not drift.class_failures(_MIRROR_CLASS_POINTS)
+        if after >= _MIRROR_ACCURACY * before and not drift.class_failures(_MIRROR_CLASS_POINTS):
+            return True
+        # Some mirror images are of another class, or of none, so each class must show its own.
+        return tuple(i for i in classes if drift.loss(i, i).interval[1] < _MIRROR_SURE_POINTS)
 
     def risk(self, scores: Scores) -> Risk:
         drift = compare(self.dataset.val.labels, self.answers, scores.argmax(1), scores.shape[1])

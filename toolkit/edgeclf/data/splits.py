@@ -1,12 +1,13 @@
 """Divide images by their content, so that order, machine and seed change nothing."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgeclf.contract import SplitPlan
-from edgeclf.data.dataset import Images
+from edgeclf.data.dataset import Dataset, Images, Split
 from edgeclf.progress import say
 
 TEST_SHARE = 0.2
@@ -53,6 +54,17 @@ def _spread(labels: Labels, draws: NDArray[np.float64]) -> NDArray[np.intp]:
     _, starts, counts = np.unique(labels[order], return_index=True, return_counts=True)
     rank = np.arange(len(labels)) - starts.repeat(counts)
     return order[np.lexsort((draws[order], rank / counts.repeat(counts)))]
+
+
+def keeping_validation(dataset: Dataset, count: int) -> Dataset:
+    """The data with only `count` validation images; the others join the training images."""
+    train, val = dataset.train, dataset.val
+    if len(val) <= count:
+        return dataset
+    order = _spread(val.labels, _draws(image_keys(val.images)))
+    kept, lent = val.take(order[:count]), val.take(order[count:])
+    joined = np.concatenate([train.images, lent.images]), np.append(train.labels, lent.labels)
+    return replace(dataset, train=Split(*joined), val=kept)
 
 
 def held_for_test(keys: Keys, labels: Labels) -> Mask:

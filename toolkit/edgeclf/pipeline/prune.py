@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from edgeclf.data.splits import keeping_validation
 from edgeclf.folders import check_replaceable, publish, staging
 from edgeclf.graph.ends import as_logits
 from edgeclf.graph.read import read_graph
@@ -54,9 +55,12 @@ def prune(
     if obstacle := why_not_prunable(subject):
         say(f"{obstacle} The model is kept whole.")
     else:
-        workshop, recipe = open_workshop(subject, limits or Limits()), subject.record.recipe or {}
-        if student or recipe.get("student"):
-            best = train_student(workshop, student or Student(**recipe["student"]))
+        recipe = subject.record.recipe or {}
+        if not student and recipe.get("student"):
+            student = Student(**recipe["student"])
+        workshop = open_workshop(subject, limits or Limits(), student and student.validation)
+        if student:
+            best = train_student(workshop, student)
         else:
             reshape = bool(recipe.get("layers")) if prune_only is None else not prune_only
             best = prune_graph(workshop, Pruning(epochs, sparsity, reshape))
@@ -81,12 +85,14 @@ def why_not_prunable(subject: Subject) -> str | None:
     return None
 
 
-def open_workshop(subject: Subject, limits: Limits) -> "Workshop":
+def open_workshop(subject: Subject, limits: Limits, validation: int | None = None) -> "Workshop":
+    """With `validation`, all the validation images but that many are trained on."""
     from edgeclf.compress.workshop import Workshop
 
     record, teacher = subject.record, read_graph(as_logits(subject.baseline))
     augment = Augment(**(record.recipe or {}).get("augment", {}))
-    return Workshop(teacher, subject.dataset, record.input, augment, limits, record.seed)
+    dataset = keeping_validation(subject.dataset, validation) if validation else subject.dataset
+    return Workshop(teacher, dataset, record.input, augment, limits, record.seed)
 
 
 def saved_as_run(subject: Subject, out: Path) -> Subject:

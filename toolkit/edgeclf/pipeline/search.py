@@ -28,6 +28,7 @@ from edgeclf.verify.gate import Limits
 
 RECIPE_FILE = "recipe.toml"
 _SECONDS_TO_EXPORT = 5
+_ENOUGH_VALIDATION = 4000
 
 
 class NothingFits(Exception):
@@ -86,7 +87,9 @@ def search(
     identity = record.recipe or record.baseline_sha256, record.data.fingerprints, record.seed
     key = hashlib.sha256(repr((identity, budget, limits)).encode()).hexdigest()[:16]
     with open_study(storage or str(RUNS / "search.db"), f"edgeclf-{key}", record.seed) as study:
-        workshop = open_workshop(subject, limits)
+        # Within a budget, the aim is accuracy and not a fine estimate of the risk at the gate.
+        validation = _ENOUGH_VALIDATION if budget.is_set else None
+        workshop = open_workshop(subject, limits, validation)
         winner = Search(workshop, budget, study, deadline - _SECONDS_TO_EXPORT).run()
         tried = tuple(
             r.candidate.model_copy(update={"chosen": r == winner}) for r in results(study)
@@ -98,7 +101,8 @@ def search(
     summary = SearchRecord(command=command, target=budget.target, candidates=tried)
     record = record.model_copy(update={"pruning": (), "search": summary})
     subject = replace(subject, record=record, pruned=winner.model if winner else None)
-    extras = {RECIPE_FILE: _recipe_text(subject, winner.student, out)} if winner else {}
+    student = winner and winner.student.model_copy(update={"validation": validation})
+    extras = {RECIPE_FILE: _recipe_text(subject, student, out)} if student else {}
     return export(subject, int8=True, out=out, limits=limits, extras=extras)
 
 
@@ -123,7 +127,8 @@ def _baseline(recipe: Recipe, dataset: Dataset, seed: int) -> Subject:
         run = open_run(folder)
         images = data_record(dataset, run.record.data.plan, folder).fingerprints
         wanted = stored_form(recipe), seed, images
-        if (run.record.recipe, run.record.seed, run.record.data.fingerprints) == wanted:
+        made_by = run.record.recipe and stored_form(Recipe(**run.record.recipe))
+        if (made_by, run.record.seed, run.record.data.fingerprints) == wanted:
             say(f"The baseline is the one in {folder}.")
             return Subject(run.record, dataset, run.baseline.read_bytes(), folder=folder)
     return train(recipe, dataset, seed=seed).subject

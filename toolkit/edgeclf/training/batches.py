@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edgeclf.contract import InputContract
-from edgeclf.data.dataset import Images
-from edgeclf.data.scaling import to_float
+from edgeclf.data.dataset import Images, Split
 from edgeclf.recipe import Augment
 
 _CHUNK_VALUES, _TIMED_CHUNK = 2**22, 16
 _PLAIN_FINISH = 0.15
-"""Shifts stop for this last share of training, so that it ends on images as they really come."""
+"""For this last share of training, images are at most flipped: it ends on them as they come."""
 
 
 @dataclass(frozen=True)
@@ -28,10 +26,11 @@ class Length:
 
 
 def batches(
-    images: Images, contract: InputContract, augment: Augment, size: int, length: Length, seed: int
-) -> Iterator[tuple[NDArray[np.float32], NDArray[np.intp], NDArray[np.float64]]]:
-    """Yield, for several steps: model inputs, each image's index, and the share done so far."""
-    random, steps, started = np.random.default_rng(seed), length.steps, time.monotonic()
+    data: Split, augment: Augment, size: int, length: Length, seed: int
+) -> Iterator[tuple[Images, NDArray[np.intp], NDArray[np.float64]]]:
+    """Yield, for several steps: the images, each one's index, and the share done so far."""
+    images, random = data.images, np.random.default_rng(seed)
+    steps, started = length.steps, time.monotonic()
     chunk = int(np.clip(_CHUNK_VALUES // (size * images[0].size), 1, max(1, steps // 20)))
     chunk = chunk if length.seconds == math.inf else min(chunk, _TIMED_CHUNK)
     order = np.empty(0, np.intp)
@@ -46,11 +45,34 @@ def batches(
         taken = images[indices]
         if augment.flip:
             mirrored = random.random(count) < 0.5
+            if isinstance(augment.flip, tuple):
+                mirrored &= np.isin(data.labels[indices], augment.flip)
             taken[mirrored] = taken[mirrored, :, ::-1]
-        if augment.shift and shares[0] < 1 - _PLAIN_FINISH:
+        if augment.shift and not finishing(shares):
             taken = _shifted(taken, augment.shift, random)
-        inputs = to_float(taken, contract)
-        yield inputs.reshape(-1, size, *inputs.shape[1:]), indices.reshape(-1, size), shares
+        if augment.erase and not finishing(shares):
+            _erase(taken, augment.erase, random)
+        yield taken.reshape(-1, size, *taken.shape[1:]), indices.reshape(-1, size), shares
+
+
+def finishing(shares: NDArray[np.float64]) -> bool:
+    return bool(shares[0] >= 1 - _PLAIN_FINISH)
+
+
+def blended(first: Images, second: Images, shares: NDArray[np.float32]) -> Images:
+    """Each of `first` with its share of `second` mixed in."""
+    mixed = first + (second.astype(np.float32) - first) * shares[..., None, None, None]
+    return np.asarray(mixed + 0.5 * (first.dtype == np.uint8), first.dtype)
+
+
+def _erase(images: Images, share: float, random: np.random.Generator) -> None:
+    count, height, width, _ = images.shape
+    rows, columns = (
+        np.abs(np.arange(side) - random.uniform(0, side, (count, 1))) < share * side / 2
+        for side in (height, width)
+    )
+    rows &= random.random((count, 1)) < 0.5
+    images[rows[:, :, None] & columns[:, None, :]] = images[:32].mean()
 
 
 def _shifted(images: Images, shift: float, random: np.random.Generator) -> Images:

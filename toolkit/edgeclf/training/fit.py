@@ -10,18 +10,21 @@ import numpy as np
 from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset
 from edgeclf.data.scaling import to_float
+from edgeclf.errors import InputError
 from edgeclf.progress import progress, say
 from edgeclf.recipe import Recipe, Training
 from edgeclf.records import Epoch
 from edgeclf.training.backend import keras, tf
 from edgeclf.training.batches import Length, batches
 from edgeclf.training.checkpoint import Checkpoint
+from edgeclf.training.optimizer import KerasMuon
 
 _OPTIMIZERS = {
     "adam": ("Adam", 0.001),
     "adamw": ("AdamW", 0.001),
     "sgd": ("SGD", 0.01),
     "rmsprop": ("RMSprop", 0.001),
+    "muon": ("", 0.04),
 }
 _STEPS_PER_CALL = 32
 _WARM_UP = 0.1
@@ -56,10 +59,13 @@ def fit(
     counts = np.bincount(train.labels, minlength=len(dataset.classes))
     weights = len(train) / len(counts) / counts.clip(1) if settings.balance else counts**0
     sample_weights = weights.astype(np.float32)[train.labels]
-    chunks = batches(train.images, contract, recipe.augment, size, Length(steps), seed)
+    chunks = (
+        (to_float(images, contract), indices)
+        for images, indices, _ in batches(train, recipe.augment, size, Length(steps), seed)
+    )
 
     def next_chunk(_: Any) -> tuple[Any, Any, Any]:
-        inputs, indices = tf.numpy_function(lambda: next(chunks)[:2], [], (tf.float32, tf.int64))
+        inputs, indices = tf.numpy_function(lambda: next(chunks), [], (tf.float32, tf.int64))
         inputs.set_shape((None, size, *contract.shape))
         indices.set_shape((None, size))
         return inputs, tf.gather(train.labels, indices), tf.gather(sample_weights, indices)
@@ -105,13 +111,17 @@ def fit(
                 shuffle=False,
                 verbose=0,
             )
+    if settings.optimizer == "muon":  # The saved model must open without edgeclf.
+        model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
     return state.finish()
 
 
 def _optimizer(settings: Training, steps: int, optimizers: Any) -> Any:
     name, default_rate = _OPTIMIZERS[settings.optimizer]
     rate: Any = settings.learning_rate or default_rate
-    kind, schedules = getattr(optimizers, name), optimizers.schedules
+    if not name and optimizers is not keras.optimizers:
+        raise InputError('training.optimizer = "muon" needs a Keras 3 model; use adamw.')
+    kind, schedules = getattr(optimizers, name) if name else KerasMuon, optimizers.schedules
     if settings.schedule == "cosine":
         warm = int(steps * _WARM_UP)
         rate = schedules.CosineDecay(0.0, steps - warm, warmup_target=rate, warmup_steps=warm)

@@ -8,7 +8,6 @@ import numpy as np
 from edgeclf.graph.model import CONV, DENSE, DEPTHWISE, WEIGHTED, Graph, Layer
 from edgeclf.training.backend import tf
 
-_EPSILON, _AVERAGING = 1e-4, 0.03
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "NONE": lambda x: x,
     "RELU": tf.nn.relu,
@@ -37,6 +36,7 @@ class Network:
         }
         self.biases = {i: tf.Variable(layer.offsets) for i, layer in weighted.items()}
         self.masks: dict[int, Any] = {}
+        self.gains: dict[int, Any] = {}
 
     def kernel(self, index: int) -> Any:
         kernel = self.kernels[index]
@@ -79,7 +79,7 @@ class Network:
         """One layer's output, before its fused activation."""
         x, op = inputs[0], layer.op
         if op in WEIGHTED:
-            return self.biased(index, _weigh(layer, x, self.kernel(index)))
+            return self.biased(index, _weigh(layer, x, tf.cast(self.kernel(index), x.dtype)))
         match op:
             case "ADD" | "MUL":
                 other = inputs[1] if len(inputs) > 1 else layer.kernel
@@ -104,35 +104,6 @@ class Network:
             case "LEAKY_RELU":
                 return tf.nn.leaky_relu(x, layer.alpha)
         return _ACTIVATIONS[op](x)
-
-
-class Normalised(Network):
-    """BatchNorm after every convolution while training, folded into the weights afterwards."""
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
-        self._moments = {
-            index: (tf.Variable(tf.zeros_like(bias)), tf.Variable(tf.ones_like(bias)))
-            for index, bias in self.biases.items()
-            if graph.layers[index].op != DENSE
-        }
-
-    def biased(self, index: int, x: Any) -> Any:
-        if index not in self._moments:
-            return super().biased(index, x)
-        bias = self.biases[index]
-        x, *now = tf.compat.v1.nn.fused_batch_norm(x, tf.ones_like(bias), bias, epsilon=_EPSILON)
-        for average, value in zip(self._moments[index], now, strict=True):
-            average.assign_add((value - average) * _AVERAGING)
-        return x
-
-    def stored(self, index: int) -> tuple[Any, Any]:
-        kernel, bias = super().stored(index)
-        if index not in self._moments:
-            return kernel, bias
-        mean, variance = self._moments[index]
-        gain = tf.math.rsqrt(variance + _EPSILON)
-        return kernel * gain, bias - mean * gain
 
 
 def _weigh(layer: Layer, x: Any, kernel: Any) -> Any:

@@ -1,4 +1,4 @@
-"""An optimizer for networks whose BatchNorm has been folded away."""
+"""Muon: momentum whose singular values are made alike. Keras's own leaves convolutions out."""
 
 import math
 from typing import Any
@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from edgeclf.graph.model import DEPTHWISE
-from edgeclf.training.backend import tf
+from edgeclf.training.backend import keras, tf
 from edgeclf.training.network import Network
 
 _MOMENTUM, _SQUARES = 0.9, 0.99
-_DECAY = 0.1
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 
 
@@ -29,19 +28,42 @@ class Muon:
             bias = network.biases[index]
             self.variables += [kernel, bias]
             self._steps += [
-                (rule(kernel), _rms(kernel), _DECAY),
-                (_Adam(bias), _rms(outputs[index]) / 4, 0.0),
+                (rule(kernel), _rms(kernel), True),
+                (_Adam(bias), _rms(outputs[index]) / 4, False),
             ]
+        for gain in network.gains.values():
+            self.variables.append(gain)
+            self._steps.append((_Adam(gain), _rms(gain) / 4, False))
 
-    def apply(self, gradients: list[Any], rate: Any) -> None:
-        for variable, gradient, (rule, size, decay) in zip(
+    def apply(self, gradients: list[Any], rate: Any, decay: Any) -> None:
+        """Kernels also shrink, by the share `rate` × `decay`."""
+        for variable, gradient, (rule, size, decays) in zip(
             self.variables, gradients, self._steps, strict=True
         ):
-            variable.assign(variable * (1 - rate * decay) - rule(gradient) * (rate * size))
+            kept = variable * (1 - rate * decay) if decays else variable
+            variable.assign(kept - rule(gradient) * (rate * size))
+
+
+class KerasMuon(keras.optimizers.Adam):  # type: ignore[misc]
+    """The same rule for a new Keras model, whose kernels start at about 1 / √inputs."""
+
+    def __init__(self, learning_rate: Any, weight_decay: float | None = None) -> None:
+        super().__init__(learning_rate, _MOMENTUM, _SQUARES, weight_decay=weight_decay)
+        self.exclude_from_weight_decay(var_names=["bias", "beta", "gamma"])
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        if len(variable.shape) < 2 or variable.shape[-1] == 1:
+            super().update_step(gradient, variable, learning_rate / 4)
+            return
+        momentum = self._momentums[self._get_variable_index(variable)]
+        self.assign(momentum, momentum * _MOMENTUM + gradient)
+        size = math.prod(variable.shape[:-1]) ** -0.5
+        step = _orthogonalised(momentum * _MOMENTUM + gradient)
+        self.assign_sub(variable, step * (learning_rate * size))
 
 
 def _rms(values: Any) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
+    return float(np.sqrt(np.mean(np.square(tf.cast(values, tf.float32)))))
 
 
 class _Adam:
@@ -60,12 +82,16 @@ class _Orthogonal:
 
     def __call__(self, gradient: Any) -> Any:
         momentum = self.momentum.assign(self.momentum * _MOMENTUM + gradient)
-        x = tf.reshape(momentum * _MOMENTUM + gradient, (-1, gradient.shape[-1]))
-        x = tf.math.l2_normalize(x, epsilon=1e-30)
-        tall = x.shape[0] > x.shape[1]
-        a, b, c = _NEWTON_SCHULZ
-        for _ in range(5):
-            gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)
-            mix = b * gram + c * (gram @ gram)
-            x = a * x + (x @ mix if tall else mix @ x)
-        return tf.reshape(x, gradient.shape) * math.sqrt(max(x.shape))
+        return _orthogonalised(momentum * _MOMENTUM + gradient)
+
+
+def _orthogonalised(step: Any) -> Any:
+    """A kernel's step with its singular values made alike, and entries of about 1."""
+    x = tf.math.l2_normalize(tf.reshape(step, (-1, step.shape[-1])), epsilon=1e-30)
+    tall = x.shape[0] > x.shape[1]
+    a, b, c = _NEWTON_SCHULZ
+    for _ in range(5):
+        gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)
+        mix = b * gram + c * (gram @ gram)
+        x = a * x + (x @ mix if tall else mix @ x)
+    return tf.reshape(x, step.shape) * math.sqrt(max(x.shape))

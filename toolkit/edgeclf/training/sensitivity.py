@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgeclf.data.scaling import to_float
 from edgeclf.graph.channels import MIXERS, Channels
 from edgeclf.graph.model import Graph, Layer
 from edgeclf.recipe import Augment
 from edgeclf.training.backend import tf
 from edgeclf.training.batches import Length, batches
-from edgeclf.training.distil import BATCH, Lesson
+from edgeclf.training.lesson import BATCH, Lesson
 from edgeclf.training.network import Network
 
 _BATCHES = 4
@@ -46,11 +47,11 @@ def measure_sensitivity(graph: Graph, channels: Channels, lesson: Lesson, seed: 
     """
     network = _Tapped(graph)
     scores, means = np.zeros(channels.count), dict[int, Any]()
-    stream = batches(lesson.images, lesson.contract, Augment(), BATCH, Length(_BATCHES), seed)
-    for inputs, indices in (batch for chunk in stream for batch in zip(*chunk[:2], strict=True)):
+    stream = batches(lesson.data, Augment(), BATCH, Length(_BATCHES), seed)
+    for images, indices in (batch for chunk in stream for batch in zip(*chunk[:2], strict=True)):
         with tf.GradientTape() as tape:
-            logits = network(tf.constant(inputs))
-            loss = lesson.loss(logits, lesson.logits[indices], lesson.labels[indices])
+            logits = network(tf.constant(to_float(images, lesson.contract)))
+            loss = lesson.loss(logits, lesson.logits[indices], lesson.truth(indices))
         effects = np.zeros((channels.count, BATCH))
         for index, gradient in tape.gradient(loss, network.taps).items():
             if gradient is None:  # no weights lie between the image and this layer

@@ -1,0 +1,73 @@
+"""How new networks are taught."""
+
+import numpy as np
+import pytest
+
+from edgeclf.compress.students import build_student
+from edgeclf.contract import InputContract
+from edgeclf.data.dataset import Dataset, Split
+from edgeclf.data.splits import keeping_validation
+from edgeclf.recipe import Augment, Student
+from edgeclf.training import normalised
+from edgeclf.training.batches import Length, batches
+from edgeclf.training.distil import distil
+from edgeclf.training.lesson import BATCH, Lesson, logits_of
+
+CONTRACT = InputContract(height=8, width=8, channels=1)
+LABELS = np.arange(256) % 2
+PLAIN = Split(np.uint8(LABELS * 200).repeat(64).reshape(-1, 8, 8, 1), LABELS)
+
+
+def lesson_of(data, **settings):
+    return Lesson(data, np.zeros((len(data), 2), np.float32), CONTRACT, Augment(), **settings)
+
+
+def test_only_the_named_classes_are_flipped():
+    images = np.zeros((256, 2, 2, 1), np.uint8)
+    images[:, :, 0] = 1
+    ((taken, at, _),) = batches(Split(images, LABELS), Augment(flip=(1,)), 256, Length(1), seed=0)
+    flipped, labels = taken[0, :, 0, 1, 0], LABELS[at[0]]
+    assert not flipped[labels == 0].any() and 0.3 < flipped[labels == 1].mean() < 0.7
+
+
+def test_erasing_takes_one_patch_of_half_the_images_and_stops_at_the_end():
+    whole = PLAIN.images.copy()
+    chunks = list(batches(PLAIN, Augment(erase=0.5), 256, Length(20), seed=0))
+    first, last = ((taken != whole[at]).sum((2, 3, 4)) for taken, at, _ in (chunks[0], chunks[-1]))
+    assert first.max() == 16 and 0.4 < (first > 0).mean() < 0.6
+    assert not last.any() and (PLAIN.images == whole).all()
+
+
+def test_a_tutor_is_asked_about_the_very_blends_that_the_student_sees():
+    def tutor(images):
+        return np.float32(images[:, :2, 0, 0])
+
+    inputs, logits, truth, _ = next(lesson_of(PLAIN, tutor=tutor).steps(Length(40), seed=0))
+    np.testing.assert_allclose(inputs[..., 0, 0, 0] * 255, logits[..., 0], atol=1e-3)
+    np.testing.assert_allclose(truth[..., 1] * 200, logits[..., 0], atol=0.51)
+    np.testing.assert_allclose(truth.sum(-1), 1, atol=1e-6)
+    assert 0.1 < np.mean(truth[..., 1] % 1 > 0) < 0.4
+
+
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_batchnorm_folds_into_a_network_that_has_learnt(monkeypatch, bfloat16):
+    monkeypatch.setattr(normalised, "_has_bfloat16", lambda: bfloat16)
+    monkeypatch.setattr(normalised, "_FEWEST_MACS_TO_HALVE", 0)
+    random = np.random.default_rng(0)
+    data = Split(PLAIN.images // 8 + random.integers(200, size=(256, 8, 8, 1), dtype="u1"), LABELS)
+    student = Student(family="separable", widths=(8, 8, 8), depth=2, until=2, padding="same")
+    network = normalised.Normalised(build_student(student, CONTRACT.shape, 2, seed=0))
+    distil(network, lesson_of(data, teacher=0), Length(200), seed=0)
+    folded = logits_of(network.to_graph(), data.images, CONTRACT)
+    assert (folded.argmax(1) == LABELS).mean() > 0.98
+    trained = network(np.float32(data.images[: 2 * BATCH] / 255)).numpy()
+    assert np.abs(folded - trained).mean() < 0.1 * np.abs(trained).mean()
+
+
+def test_lent_validation_images_are_no_longer_validated_on():
+    images = np.arange(256, dtype=np.uint8).reshape(-1, 1, 1, 1)
+    train, val, test = (Split(images[part], LABELS[part]) for part in np.s_[:100, 100:200, 200:])
+    lent = keeping_validation(Dataset("", ("a", "b"), train, val, test), 40)
+    assert np.bincount(lent.val.labels).tolist() == [20, 20] and lent.test is test
+    assert sorted([*lent.train.images.ravel(), *lent.val.images.ravel()]) == list(range(200))
+    assert (lent.train.images.ravel() % 2 == lent.train.labels).all()
