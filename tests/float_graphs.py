@@ -7,12 +7,8 @@ from edgeclf.graph.write import write_graph
 from edgeclf.runtimes.trace import trace
 
 
-class Builder:
-    """Each method adds a layer after the last, or after `source`, and returns its index."""
-
-    def __init__(self, shape, seed=0):
-        self.random = np.random.default_rng(seed)
-        self.layers = [Layer("INPUT", (), shape)]
+class Growing:
+    """A network whose `layers` are being added."""
 
     @property
     def last(self):
@@ -25,6 +21,14 @@ class Builder:
     @property
     def graph(self):
         return Graph(tuple(self.layers))
+
+
+class Builder(Growing):
+    """Each method adds a layer after the last, or after `source`, and returns its index."""
+
+    def __init__(self, shape, seed=0):
+        self.random = np.random.default_rng(seed)
+        self.layers = [Layer("INPUT", (), shape)]
 
     def add(self, op, shape=None, inputs=None, **fields):
         self.layers.append(Layer(op, inputs or (self.last,), shape or self.shape, **fields))

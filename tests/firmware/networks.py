@@ -9,8 +9,9 @@ from tflite_micro import runtime
 from edgeclf.firmware import reference
 from edgeclf.firmware.quantized import step, zero
 from edgeclf.firmware.window import Window
-from edgeclf.graph.model import CONV, DENSE, DEPTHWISE, Constant, Graph, Layer, Quant
+from edgeclf.graph.model import CONV, DENSE, DEPTHWISE, Constant, Layer, Quant
 from edgeclf.graph.write import write_graph
+from float_graphs import Growing
 
 FIXED = {
     "SOFTMAX": Quant.of(1 / 256, -128),
@@ -39,25 +40,13 @@ def extreme_inputs(size, seed=0, count=8):
     return rows.astype(np.int8)
 
 
-class Network:
+class Network(Growing):
     """Each method adds a layer after the last one, or after `source`, and returns the network."""
 
     def __init__(self, shape, seed=0, quant=None):
         self.rng = np.random.default_rng(seed)
         self.layers = [Layer("INPUT", (), shape, "int8", quant or Quant.of(1 / 255, -128))]
         self.samples = [self.rng.integers(-128, 128, shape)]
-
-    @property
-    def last(self):
-        return len(self.layers) - 1
-
-    @property
-    def shape(self):
-        return self.layers[-1].shape
-
-    @property
-    def graph(self):
-        return Graph(tuple(self.layers))
 
     def save(self, path):
         path.write_bytes(write_graph(self.graph))

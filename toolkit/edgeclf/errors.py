@@ -1,4 +1,4 @@
-"""The errors that a user can act on."""
+"""The errors that a user can act on, and names as messages show them."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -15,6 +15,11 @@ def some(names: Sequence[object], most: int = 5) -> str:
     """The first few of `names`, for a message."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(str, names[:most])) + more
+
+
+def valid_text(name: str) -> str:
+    """A file's name need not be valid Unicode, which JSON, terminals and databases require."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def explain(error: Exception) -> str:

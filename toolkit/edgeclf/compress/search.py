@@ -47,7 +47,7 @@ class Search:
         if not self.left:
             say("The baseline took all the time, so the search is the shortest possible.")
         self.families = ["strided", "separable", "residual", "mlp", "pruned"]
-        self.tried: set[Student] = set()
+        self.tried: set[bytes] = set()
 
     @property
     def left(self) -> float:
@@ -90,9 +90,10 @@ class Search:
         if student.family == "pruned" and too_slow:
             raise optuna.TrialPruned
         fitted = self._fit(student, price(workshop.teacher) * _FIRST_SHARE)
-        if fitted is None or fitted in self.tried:
+        # Different proportions often come to the same network.
+        if fitted is None or self.cost(fitted).tflite in self.tried:
             raise optuna.TrialPruned
-        self.tried.add(fitted)
+        self.tried.add(self.cost(fitted).tflite)
         steps = int(np.clip(self.exploring * _STEPS_A_SECOND, *_TRIAL_STEPS))
         student, length, done = workshop.augmented(fitted, steps), self._trial_length(steps), 0.0
 

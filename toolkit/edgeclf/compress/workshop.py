@@ -112,8 +112,9 @@ class Workshop:
         augment, epochs = Augment(), steps * BATCH / images
         if epochs >= _FEWEST_EPOCHS_TO_AUGMENT and student.family != "mlp":
             each = parameters(self.untrained(student)) / images
+            share = min(0.125, 0.06 * math.sqrt(each), 0.02 * math.sqrt(epochs))
             augment = Augment(
-                shift=round(max(min(0.125, 0.06 * math.sqrt(each)) * side, side > 16)),
+                shift=round(max(share * side, side > 16)),
                 flip=self.mirrors,
                 erase=_ERASED * (each > 1 and epochs >= _FEWEST_EPOCHS_TO_ERASE and side > 16),
             )

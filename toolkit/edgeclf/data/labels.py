@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeclf.data.source import MAX_IMAGES, Source, reading
-from edgeclf.errors import InputError, some
+from edgeclf.errors import InputError, some, valid_text
 
 MAX_CLASSES = 5000
 
@@ -111,8 +111,7 @@ def _loose(name: str) -> str:
 
 def _clean(name: str) -> str:
     """One line of valid Unicode, composed: macOS stores the accents of folder names apart."""
-    valid = name.encode(errors="backslashreplace").decode()
-    return unicodedata.normalize("NFC", " ".join(valid.splitlines()).strip())
+    return unicodedata.normalize("NFC", " ".join(valid_text(name).splitlines()).strip())
 
 
 def _is_number(name: str) -> bool:

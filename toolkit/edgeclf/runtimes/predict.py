@@ -7,7 +7,7 @@ from typing import Literal
 
 from edgeclf.bundle import Bundle, sha256
 from edgeclf.data.inputs import read_inputs
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, valid_text
 from edgeclf.runtimes.runner import open_runner
 
 
@@ -42,7 +42,6 @@ def predict(
         if len(scores) != len(manifest.labels):
             raise InputError(f"{file} has {len(scores)} outputs, not one for each label.")
         probabilities = dict(zip(manifest.labels, scores.tolist(), strict=True))
-        # A file's name may not be valid Unicode, which JSON and terminals need.
-        printable = name.encode(errors="backslashreplace").decode()
-        predictions.append(Prediction(printable, manifest.labels[scores.argmax()], probabilities))
+        label = manifest.labels[scores.argmax()]
+        predictions.append(Prediction(valid_text(name), label, probabilities))
     return predictions

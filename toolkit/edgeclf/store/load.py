@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table, delete, insert, select, update
 
 from edgeclf.data.dataset import Images, Split
 from edgeclf.data.splits import image_keys
-from edgeclf.errors import InputError
+from edgeclf.errors import InputError, valid_text
 from edgeclf.progress import Advance, progress, say
 from edgeclf.store import schema, views
 from edgeclf.store.database import connect, describe_url, is_sqlite
@@ -146,9 +146,7 @@ def _insert_rows(
             )
         ids = np.arange(start, start + len(scores))
         results = ids, test.labels[part], scores.argmax(1), scores.max(1), keys[part]
-        files: Sequence[str | None] = [None] * len(ids)
-        if test.files:  # A file's name need not be valid Unicode, and a database's text must.
-            files = [file.encode(errors="backslashreplace").decode() for file in test.files[part]]
+        files = list(map(valid_text, test.files[part])) if test.files else [None] * len(ids)
         _insert(connection, schema.results, model_id, *(a.tolist() for a in results), files)
         _insert_scores(connection, model_id, start, scores)
         advance(len(ids))

@@ -24,7 +24,7 @@ _OPTIMIZERS = {
     "adamw": ("AdamW", 0.001),
     "sgd": ("SGD", 0.01),
     "rmsprop": ("RMSprop", 0.001),
-    "muon": ("", 0.04),
+    "muon": ("", 0.08),
 }
 _STEPS_PER_CALL = 32
 _WARM_UP = 0.1
