@@ -71,7 +71,7 @@ def train_student(workshop: Workshop, student: Student) -> Graph:
             length = Length(network.steps)
             return workshop.teach(network, length, lambda share, _: advance(share), tutor)[0]
 
-    tutor = student.tutor and train(student.tutor, "Training a tutor")
+    tutor = train(student.tutor, "Training a tutor") if student.tutor else None
     return workshop.judge(train(student, "Training a new student", tutor), student.family)
 
 

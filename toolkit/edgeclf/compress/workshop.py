@@ -94,7 +94,7 @@ class Workshop:
     ) -> tuple[Graph, int]:
         """The trained student, and the steps that it took."""
         graph = self.untrained(student)
-        lesson = self.lesson.for_student(student, tutor and self._in_int8(tutor))
+        lesson = self.lesson.for_student(student, self._in_int8(tutor) if tutor else None)
         kind, rate = (Network, RATE) if student.family == "pruned" else (Normalised, _FRESH_RATE)
         network, seed = kind(graph), self.seed + student.seed
         steps = distil(network, lesson, length, seed, lambda share: advance(share, network), rate)

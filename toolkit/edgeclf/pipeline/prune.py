@@ -58,7 +58,8 @@ def prune(
         recipe = subject.record.recipe or {}
         if not student and recipe.get("student"):
             student = Student(**recipe["student"])
-        workshop = open_workshop(subject, limits or Limits(), student and student.validation)
+        validation = student.validation if student else None
+        workshop = open_workshop(subject, limits or Limits(), validation)
         if student:
             best = train_student(workshop, student)
         else:

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +60,7 @@ def finishing(shares: NDArray[np.float64]) -> bool:
     return bool(shares[0] >= 1 - _PLAIN_FINISH)
 
 
-def blended(first: Images, second: Images, shares: NDArray[np.float32]) -> Images:
+def blended(first: Images, second: Images, shares: NDArray[Any]) -> Images:
     """Each of `first` with its share of `second` mixed in."""
     mixed = first + (second.astype(np.float32) - first) * shares[..., None, None, None]
     return np.asarray(mixed + 0.5 * (first.dtype == np.uint8), first.dtype)
