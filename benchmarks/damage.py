@@ -11,4 +11,4 @@ TESTS = Path(__file__).parent.parent / "tests"
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-    sys.exit(pytest.main([str(TESTS), "-q", "-m", "damage", "--damage", "20"]))
+    sys.exit(pytest.main([str(TESTS), "-q", "-n0", "-m", "damage", "--damage", "20"]))

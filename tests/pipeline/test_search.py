@@ -19,6 +19,7 @@ from float_graphs import run
 from store.server import new_database, run_mariadb
 
 BRIEFLY = "--minutes", 0.25
+ANY_ACCURACY = "--max-drop", 100, "--max-class-drop", 100
 
 
 def shapes(bundle):
@@ -54,10 +55,12 @@ def test_with_time_to_spare_a_tutor_teaches_and_the_recipe_keeps_it(cli, run_fol
     for limit in ("_FEWEST_TUTOR_EPOCHS", "_FEWEST_TUTOR_STEPS", "_FEWEST_TUTOR_SECONDS"):
         monkeypatch.setattr(f"edgeclf.compress.search.{limit}", 0)
     monkeypatch.setattr("edgeclf.compress.search.Search._scores", falling_loss())
-    assert "tutor, validation" in cli("search", run_folder, "--flash", "6k", *BRIEFLY).stderr
+    # A tutor that has had a second may mislead, so the gate is not under test here.
+    result = cli("search", run_folder, "--flash", "6k", "--minutes", 0.4, *ANY_ACCURACY)
+    assert "tutor, validation" in result.stderr
     student = load_recipe(recipe := Path("exported/net-search/recipe.toml")).student
     assert student.tutor.steps > 0 and student.teacher > 0
-    cli("run", recipe)
+    cli("run", recipe, *ANY_ACCURACY)
     assert shapes(open_bundle("net-student")) == shapes(open_bundle("net-search"))
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from edgeclf.compress.price import estimate, price
+from edgeclf.compress.price import price
 from edgeclf.compress.students import widest_within
 from edgeclf.compress.workshop import Workshop
 from edgeclf.graph.channels import find_channels
@@ -84,15 +84,14 @@ def _network(graph: Graph, sparsity: float, steps: int) -> Network:
 
 
 def _against_a_student(workshop: Workshop, pruned: Graph, length: Length) -> Graph:
-    """A new network that is no larger and no slower wins if it holds and is more accurate."""
+    """A new network of the same price wins if it holds and is more accurate."""
 
     def overshoot(student: Student) -> float:
-        costs = zip(estimate(workshop.untrained(student)), estimate(pruned), strict=True)
-        return max(ours / theirs for ours, theirs in costs)
+        return price(workshop.untrained(student)) / price(pruned)
 
     stages = max(2, math.ceil(math.log2(max(workshop.contract.shape[:2]) / 8)) + 1)
     widths = tuple(16 + 8 * max(0, stage - 1) for stage in range(stages))
-    if (student := widest_within(Student(widths=widths), overshoot)) is None:
+    if (student := widest_within(Student(widths=widths, teacher=0.1), overshoot)) is None:
         return pruned
     student = student.model_copy(update={"steps": length.steps * _STUDENT_LENGTH})
     graph = train_student(workshop, workshop.augmented(student, student.steps))

@@ -147,12 +147,11 @@ class Search:
             # The tutor's blends take the place of erasing.
             augment = student.augment.model_copy(update={"erase": 0})
             changes |= {"teacher": _TUTOR_SHARE, "tutor": tutor[1], "augment": augment}
-        graph, student = self._train(
-            student.model_copy(update=changes),
-            "Training the best",
-            started + seconds - time.monotonic(),
-            tutor and tutor[0],
-        )
+        length = Length(seconds=started + seconds - time.monotonic())
+        if length.seconds < trial.seconds:  # However late it is, train as long as the trial did.
+            length = Length(max(trial.student.steps, _TRIAL_STEPS[0]))
+        student = student.model_copy(update=changes)
+        graph, student = self._train(student, "Training the best", length, tutor and tutor[0])
         step = workshop.steps[graph := workshop.judge(graph, student.family)]
         model = write_graph(graph)
         cost = Cost(workshop.quantizer.rough(model), self.budget)
@@ -163,28 +162,29 @@ class Search:
 
     def _tutor(self, trial: Result, seconds: float) -> tuple[Graph, Student] | None:
         """A larger network, if there is time to train it well and it then beats the trial."""
-        if seconds < _FEWEST_TUTOR_SECONDS:
+        if seconds <= _FEWEST_TUTOR_SECONDS:
             return None
         workshop, narrowest = self.workshop, tutor_for(self.workshop.contract.shape)
         least, ours = (macs(workshop.untrained(each)) for each in (narrowest, trial.student))
         wanted = max(least, _TUTOR_MACS * ours)
         tutor = widest_within(narrowest, lambda form: macs(workshop.untrained(form)) / wanted, 16)
-        _, tutor = self._train(tutor or narrowest, "Timing a tutor", seconds * _PACING_SHARE)
-        steps = tutor.steps / _PACING_SHARE
+        pacing = Length(seconds=max(1, seconds * _PACING_SHARE))
+        _, tutor = self._train(tutor or narrowest, "Timing a tutor", pacing)
+        steps = tutor.steps * seconds / pacing.seconds
         needed = _FEWEST_TUTOR_EPOCHS * len(workshop.dataset.train) / BATCH
         if steps < max(needed, _FEWEST_TUTOR_STEPS):
             return None
-        graph, tutor = self._train(workshop.augmented(tutor, steps), "Training a tutor", seconds)
+        tutor = workshop.augmented(tutor, steps)
+        graph, tutor = self._train(tutor, "Training a tutor", Length(seconds=seconds))
         accuracy, loss = self._scores(graph)
         say(f"  tutor, validation {accuracy:.2%}")
         return (graph, tutor) if loss < trial.loss else None
 
     def _train(
-        self, student: Student, title: str, seconds: float, tutor: Graph | None = None
+        self, student: Student, title: str, length: Length, tutor: Graph | None = None
     ) -> tuple[Graph, Student]:
         """The trained network, and `student` with the steps that there was time for."""
         with progress(title, 1) as advance:
-            length = Length(seconds=max(seconds, 1))
             graph, steps = self.workshop.teach(student, length, lambda s, _: advance(s), tutor)
         return graph, student.model_copy(update={"steps": max(1, steps)})
 
