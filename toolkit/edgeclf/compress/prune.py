@@ -17,7 +17,7 @@ from edgeclf.training.lesson import BATCH
 from edgeclf.training.network import Network
 
 _EPOCHS, _DEEP = 10, 5
-_STUDENT_LENGTH = 3
+_STUDENT_LENGTH, _CHEAPER = 3, 0.7
 _FIRST_SHARE, _TRIALS = 1 / 8, 5
 
 
@@ -84,17 +84,23 @@ def _network(graph: Graph, sparsity: float, steps: int) -> Network:
 
 
 def _against_a_student(workshop: Workshop, pruned: Graph, length: Length) -> Graph:
-    """A new network of the same price wins if it holds and is more accurate."""
+    """A new network of the same price wins if it holds and is more accurate.
 
-    def overshoot(student: Student) -> float:
-        return price(workshop.untrained(student)) / price(pruned)
-
+    One that is surely ahead of the baseline has room to spare, so a cheaper one is tried too.
+    """
     stages = max(2, math.ceil(math.log2(max(workshop.contract.shape[:2]) / 8)) + 1)
     widths = tuple(16 + 8 * max(0, stage - 1) for stage in range(stages))
-    if (student := widest_within(Student(widths=widths, teacher=0.1), overshoot)) is None:
+    shape = Student(widths=widths, teacher=0.1, steps=length.steps * _STUDENT_LENGTH)
+
+    def holding(most: float) -> Graph | None:
+        student = widest_within(shape, lambda form: price(workshop.untrained(form)) / most)
+        if student is None:
+            return None
+        graph = train_student(workshop, workshop.augmented(student, student.steps))
+        return graph if workshop.steps[graph].holds else None
+
+    first = holding(price(pruned))
+    if not first or workshop.steps[first].val_accuracy <= workshop.steps[pruned].val_accuracy:
         return pruned
-    student = student.model_copy(update={"steps": length.steps * _STUDENT_LENGTH})
-    graph = train_student(workshop, workshop.augmented(student, student.steps))
-    step = workshop.steps[graph]
-    better = step.holds and step.val_accuracy > workshop.steps[pruned].val_accuracy
-    return graph if better else pruned
+    second = holding(price(first) * _CHEAPER) if first in workshop.ahead else None
+    return second if second and second in workshop.ahead else first

@@ -48,7 +48,9 @@ def open_study(storage: str, name: str, seed: int) -> Iterator[optuna.Study]:
         with warnings.catch_warnings(action="ignore"):
             yield _join(url.render_as_string(hide_password=False), name, seed)
     except (SQLAlchemyError, StorageInternalError, ImportError) as error:
-        reason = getattr(error, "orig", None) or type(error).__name__
+        # Optuna wraps SQLAlchemy's error, which wraps the driver's.
+        inner = error.__cause__ if isinstance(error, StorageInternalError) else error
+        reason = getattr(inner, "orig", None) or type(error).__name__
         if isinstance(error, ImportError):
             reason = "its driver is missing; install edgeclf's mysql extra"
         raise InputError(f"Storage {describe_url(storage)}: {reason}. Check --storage.") from None

@@ -27,7 +27,7 @@ from edgeclf.training.lesson import BATCH, Tutor, prepare_lesson
 from edgeclf.training.network import Network
 from edgeclf.training.normalised import Normalised
 from edgeclf.training.sensitivity import measure_sensitivity
-from edgeclf.verify.drift import compare
+from edgeclf.verify.drift import ALPHA, Drift, Loss, compare
 from edgeclf.verify.gate import Limits
 
 _ONE_CUT, _HEALING = 0.7, Length(60)
@@ -40,7 +40,8 @@ _MIRROR_ACCURACY, _MIRROR_CLASS_POINTS, _MIRROR_SURE_POINTS = 0.93, 20, 12
 class Workshop:
     """`teacher` is the baseline, giving logits. Only the size of the test split is used.
 
-    `steps` holds the baseline and every network judged since.
+    `steps` holds the baseline and every network judged since. Those in `ahead` are more accurate
+    than the baseline, beyond chance.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Workshop:
         self._teacher_logits = self.logits(write_graph(teacher))
         self.answers = self._teacher_logits.argmax(axis=1)
         self.steps: dict[Graph, PruningStep] = {}
+        self.ahead: set[Graph] = set()
         self._cuts: dict[tuple[Graph, float], Graph] = {}
         self.judge(teacher)
 
@@ -128,18 +130,19 @@ class Workshop:
     def mirrors(self) -> bool | tuple[int, ...]:
         """The classes whose mirror images the baseline knows about as well as the originals."""
         val, runner = self.dataset.val, open_runner(write_graph(self.teacher), self.contract)
-        mirrored = runner.outputs(val.images[:, :, ::-1]).argmax(axis=1)
+        drift = self.drift(runner.outputs(val.images[:, :, ::-1]))
         classes = range(len(self.dataset.classes))
-        drift = compare(val.labels, self.answers, mirrored, len(classes))
         before, after = drift.accuracies
         if after >= _MIRROR_ACCURACY * before and not drift.class_failures(_MIRROR_CLASS_POINTS):
             return True
         # Some mirror images are of another class, or of none, so each class must show its own.
         return tuple(i for i in classes if drift.loss(i, i).interval[1] < _MIRROR_SURE_POINTS)
 
+    def drift(self, scores: Scores) -> Drift:
+        return compare(self.dataset.val.labels, self.answers, scores.argmax(1), scores.shape[1])
+
     def risk(self, scores: Scores) -> Risk:
-        drift = compare(self.dataset.val.labels, self.answers, scores.argmax(1), scores.shape[1])
-        return risk(drift, self.limits, len(self.dataset.test))
+        return risk(self.drift(scores), self.limits, len(self.dataset.test))
 
     def judge(self, graph: Graph, family: str = "pruned") -> Graph:
         """Balance a trained network, and enter it in `steps` as it would be exported, in int8."""
@@ -147,7 +150,10 @@ class Workshop:
         if graph is not self.teacher:
             graph, logits = balanced(graph, self.logits(write_graph(graph)), self.risk)
         int8 = self.quantizer.post_training(write_graph(graph)).tflite
-        chance = self.risk(self.logits(int8))
+        chance = self.risk(scores := self.logits(int8))
+        loss = self.drift(scores).accuracy_loss
+        if Loss(loss.better, loss.worse, loss.images).p_value < ALPHA:
+            self.ahead.add(graph)
         step = self.steps[graph] = PruningStep(
             family="baseline" if graph is self.teacher else family,
             widths=tuple(layer.shape[-1] for layer in graph.layers if layer.op in MIXERS),
