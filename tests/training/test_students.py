@@ -7,11 +7,14 @@ from edgeclf.compress.students import build_student
 from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset, Split
 from edgeclf.data.splits import keeping_validation
-from edgeclf.recipe import Augment, Student
+from edgeclf.pipeline.train import train
+from edgeclf.recipe import Augment, Recipe, Student
 from edgeclf.training import normalised
+from edgeclf.training.backend import keras
 from edgeclf.training.batches import Length, batches
 from edgeclf.training.distil import distil
 from edgeclf.training.lesson import BATCH, Lesson, logits_of
+from tiny import write_data
 
 CONTRACT = InputContract(height=8, width=8, channels=1)
 LABELS = np.arange(256) % 2
@@ -71,3 +74,12 @@ def test_lent_validation_images_are_no_longer_validated_on():
     assert np.bincount(lent.val.labels).tolist() == [20, 20] and lent.test is test
     assert sorted([*lent.train.images.ravel(), *lent.val.images.ravel()]) == list(range(200))
     assert (lent.train.images.ravel() % 2 == lent.train.labels).all()
+
+
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+def test_a_model_trained_with_muon_opens_in_plain_keras(tmp_path):
+    layers = [{"type": "separable", "filters": 8, "batchnorm": True}]
+    recipe = Recipe(name="net", layers=layers, training={"optimizer": "muon", "epochs": 3})
+    trained = train(recipe, str(write_data(tmp_path / "data.npz", noise=10)), out=tmp_path / "net")
+    assert trained.mean > 0.95
+    assert type(keras.models.load_model(trained.model_file).optimizer) is keras.optimizers.Adam

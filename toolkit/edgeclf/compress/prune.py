@@ -43,7 +43,8 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
     convolutions = sum(layer.op == CONV for layer in teacher.layers)
     # A deep network takes longer to recover, and has the weights to learn its images by heart.
     deep, lesson = convolutions >= _DEEP, workshop.lesson
-    length = Length((settings.epochs or _EPOCHS * (1 + deep)) * math.ceil(len(lesson.data) / BATCH))
+    epoch = math.ceil(len(lesson.data) / BATCH)
+    length = Length((settings.epochs or _EPOCHS * (1 + deep)) * epoch)
     if deep and not lesson.augment.flip:
         augment = lesson.augment.model_copy(update={"flip": workshop.mirrors})
         lesson = replace(lesson, augment=augment)
@@ -61,7 +62,8 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
 
     best = workshop.descend(attempt, price(teacher) * _FIRST_SHARE, _TRIALS)
     if settings.reshape and convolutions and not settings.sparsity:
-        return _against_a_student(workshop, best, length)
+        steps = _STUDENT_LENGTH * (settings.epochs or _EPOCHS) * epoch
+        return _against_a_student(workshop, best, steps)
     return best
 
 
@@ -83,14 +85,14 @@ def _network(graph: Graph, sparsity: float, steps: int) -> Network:
     return Sparsifying(graph, sparsity, steps)
 
 
-def _against_a_student(workshop: Workshop, pruned: Graph, length: Length) -> Graph:
+def _against_a_student(workshop: Workshop, pruned: Graph, steps: int) -> Graph:
     """A new network of the same price wins if it holds and is more accurate.
 
     One that is surely ahead of the baseline has room to spare, so a cheaper one is tried too.
     """
     stages = max(2, math.ceil(math.log2(max(workshop.contract.shape[:2]) / 8)) + 1)
     widths = tuple(16 + 8 * max(0, stage - 1) for stage in range(stages))
-    shape = Student(widths=widths, teacher=0.1, steps=length.steps * _STUDENT_LENGTH)
+    shape = Student(widths=widths, teacher=0.1, steps=steps)
 
     def holding(most: float) -> Graph | None:
         student = widest_within(shape, lambda form: price(workshop.untrained(form)) / most)

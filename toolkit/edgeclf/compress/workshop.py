@@ -103,7 +103,7 @@ class Workshop:
         return network.to_graph(), steps
 
     def _in_int8(self, tutor: Graph) -> Tutor:
-        """It runs on every training image, and int8 takes a third of the time."""
+        """It runs on every training image, and int8 takes under half the time."""
         quantizer = Quantizer(self.dataset, self.contract, self.seed, softmax=False)
         int8 = quantizer.post_training(write_graph(tutor))
         return open_runner(int8.tflite, self.contract).outputs

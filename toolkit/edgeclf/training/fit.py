@@ -113,6 +113,7 @@ def fit(
             )
     if settings.optimizer == "muon":  # The saved model must open without edgeclf.
         model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+        model.optimizer.build(model.trainable_variables)
     return state.finish()
 
 
