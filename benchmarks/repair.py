@@ -16,15 +16,15 @@ from uneven import plain_int8, uneven
 
 def main(shared: Path) -> None:
     dataset = load_dataset(data := str(shared / "data" / "fashion-mnist"))
-    for residual in (False, True):
-        model = uneven(dataset, residual=residual, steps=1000)
+    for activation in ("RELU", "HARD_SWISH"):
+        model = uneven(dataset, activation=activation, steps=1000)
         plain = open_runner(plain_int8(model, dataset).tflite).outputs(dataset.test.images)
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, "uneven.tflite")).write_bytes(model)
             source = UserModel(path, Scaling(low=0, high=1))
             done = export(source, data, int8=True, qat=True, out=Path(scratch, "bundle"))
         print(
-            f"{'With' if residual else 'Without'} a residual Add: "
+            f"{activation}: "
             f"float {done.verdict.baseline_accuracy:.2%}, "
             f"plain int8 {(plain.argmax(1) == dataset.test.labels).mean():.2%}, "
             f"{done.bundle.manifest.quantization} {done.verdict.accuracy:.2%}, "

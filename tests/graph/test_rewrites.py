@@ -53,6 +53,7 @@ def test_a_strided_convolution_gives_the_mean_of_the_pool_it_replaces(padding):
     np.testing.assert_allclose(run(strided), run(net.graph), atol=1e-5)
 
 
+@settings(max_examples=100)
 @given(SEEDS)
 def test_equalising_changes_no_output(seed):
     graph = random_graph(seed)

@@ -6,10 +6,19 @@ import pytest
 
 from edgeclf.contract import SplitPlan
 from edgeclf.data.load import load_dataset
+from edgeclf.data.scaling import to_float
 from edgeclf.graph.read import read_graph
 from edgeclf.graph.write import write_graph
 from edgeclf.pipeline.export import export
 from edgeclf.pipeline.subject import new_subject
+from edgeclf.recipe import Augment
+from edgeclf.runtimes.runner import open_runner
+from edgeclf.training.batches import Length
+from edgeclf.training.calibrate import calibrate
+from edgeclf.training.constrained import Rounding
+from edgeclf.training.distil import distil
+from edgeclf.training.lesson import prepare_lesson
+from edgeclf.training.quantize import quantize
 from uneven import plain_int8, uneven
 
 COMMAND = "export", "--int8", "uneven.tflite", "--input-range=0,1", "--data"
@@ -22,11 +31,11 @@ def dataset(data):
 
 @pytest.fixture(scope="module")
 def stubborn(dataset):
-    return uneven(dataset, residual=True)
+    return uneven(dataset, activation="HARD_SWISH")
 
 
-def test_equalising_repairs_a_model_without_retraining(cli, data, dataset):
-    Path("uneven.tflite").write_bytes(model := uneven(dataset, residual=False))
+def test_equalising_repairs_a_residual_model_without_retraining(cli, data, dataset):
+    Path("uneven.tflite").write_bytes(model := uneven(dataset, activation="RELU"))
     assert plain_int8(model, dataset).drift.accuracy_loss.points > 3
     assert "equalised" in json.loads(cli(*COMMAND, data, "--json").stdout)["quantization"]
 
@@ -54,3 +63,20 @@ def test_a_pruned_run_is_retrained_unless_forbidden_and_keeps_its_zeros(
     repaired = export(subject, int8=True, out=tmp_path / "repaired")
     assert repaired.verdict.passed
     assert not read_graph(repaired.bundle.tflite).layers[-2].kernel[:, ::2].any()
+
+
+def test_training_with_rounding_adapts_to_ranges_that_clip_and_the_file_agrees(dataset):
+    model, contract = uneven(dataset, activation="RELU", loud=1), dataset.contract
+    graph, sample = read_graph(model), to_float(dataset.train.images[:200], contract)
+    ranges = calibrate(model, sample).ranges()
+    ranges |= {i: (ranges[i][0] / 20, ranges[i][1] / 20) for i in range(1, len(graph.layers) - 1)}
+
+    def accuracy(network):
+        int8 = quantize(write_graph(network.to_graph()), ranges | network.ranges(sample), contract)
+        answers = open_runner(int8, contract).outputs(dataset.test.images).argmax(1)
+        return (answers == dataset.test.labels).mean()
+
+    network = Rounding(graph, ranges)
+    assert accuracy(network) < 0.8
+    distil(network, prepare_lesson(graph, dataset.train, contract, Augment(), 0), Length(300), 0)
+    assert accuracy(network) > 0.95

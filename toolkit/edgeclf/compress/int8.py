@@ -11,7 +11,7 @@ from edgeclf.data.dataset import Dataset
 from edgeclf.data.scaling import to_float
 from edgeclf.data.splits import stratified_sample
 from edgeclf.graph.ends import on_pixels, with_softmax
-from edgeclf.graph.equalise import equalise
+from edgeclf.graph.equalise import equalise, soften
 from edgeclf.graph.read import read_graph
 from edgeclf.graph.write import write_graph
 from edgeclf.progress import progress
@@ -90,15 +90,21 @@ class Quantizer:
         from edgeclf.training.constrained import Rounding
 
         teacher, pixels = on_pixels(model, self.contract)
+        wanted, peaks = self._scores(model), self._calibrate(start.source, pixels).peaks
+        # Beside a very loud channel the others round to nothing, and training is a matter of luck.
+        softened = write_graph(soften(read_graph(start.source), peaks))
+        ranges = self._calibrate(softened, pixels).ranges()
+        other = self._judged(softened, ranges, pixels, "softened", wanted)
+        start = min(start, other, key=lambda attempt: attempt.distance)
         network = Rounding(read_graph(start.source), start.ranges)
         lesson = prepare_lesson(read_graph(teacher), self.train, pixels, Augment(), self.seed)
         steps = max(_QAT_MIN_STEPS, _QAT_EPOCHS * len(lesson.data) // BATCH)
         with progress("Quantization-aware training", 1) as advance:
             distil(network, lesson, Length(steps), self.seed, advance, _QAT_RATE)
         trained = write_graph(network.to_graph())
-        ranges = self._calibrate(trained, pixels).ranges() | network.ranges()
-        method = "quantization-aware training"
-        return self._judged(trained, ranges, pixels, method, self._scores(model))
+        ranges = self._calibrate(trained, pixels).ranges()
+        ranges |= network.ranges(to_float(self.sample, pixels))
+        return self._judged(trained, ranges, pixels, "quantization-aware training", wanted)
 
     def attempts(self, model: bytes) -> Iterator[Int8]:
         wanted = self._scores(model)

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from edgeclf.graph.channels import MIXERS
 from edgeclf.graph.model import DENSE, POOLS, Graph
 from edgeclf.runtimes.quiet import quiet
 from edgeclf.training.backend import tf
-from edgeclf.training.calibrate import Ranges
+from edgeclf.training.calibrate import Ranges, deciding_range
+from edgeclf.training.lesson import BATCH
 from edgeclf.training.network import Network
 
 with quiet():
@@ -73,8 +76,11 @@ class Rounding(Network):
         )
         return quantizer(x, True, self._bounds[index]) if index in self._bounds else x
 
-    def ranges(self) -> Ranges:
-        return {i: (float(b["min_var"]), float(b["max_var"])) for i, b in self._bounds.items()}
+    def ranges(self, sample: Any) -> Ranges:
+        """The logits' range is taken with rounding, since the network has come to rely on it."""
+        logits = np.concatenate([self(sample[i : i + BATCH]) for i in range(0, len(sample), BATCH)])
+        ranges = {i: (float(b["min_var"]), float(b["max_var"])) for i, b in self._bounds.items()}
+        return ranges | {len(self.graph.layers) - 1: deciding_range(logits)}
 
 
 def _bounds(low: Any, high: Any) -> dict[str, Any]:
