@@ -52,9 +52,9 @@ def test_the_winner_fits_its_budget_and_its_recipe_makes_it_again(cli, run_folde
 
 
 def test_with_time_to_spare_a_tutor_teaches_and_the_recipe_keeps_it(cli, run_folder, monkeypatch):
-    for limit in ("_FEWEST_TUTOR_EPOCHS", "_FEWEST_TUTOR_STEPS", "_FEWEST_TUTOR_SECONDS"):
-        monkeypatch.setattr(f"edgeclf.compress.search.{limit}", 0)
-    monkeypatch.setattr("edgeclf.compress.search.Search._scores", falling_loss())
+    for limit in ("_FEWEST_EPOCHS", "_FEWEST_STEPS", "_FEWEST_SECONDS"):
+        monkeypatch.setattr(f"edgeclf.compress.tutor.{limit}", 0)
+    monkeypatch.setattr("edgeclf.compress.workshop.Workshop.scores", falling_loss())
     # A tutor that has had a second may mislead, so the gate is not under test here.
     result = cli("search", run_folder, "--flash", "6k", "--minutes", 0.4, *ANY_ACCURACY)
     assert "tutor, validation" in result.stderr
@@ -67,7 +67,7 @@ def test_with_time_to_spare_a_tutor_teaches_and_the_recipe_keeps_it(cli, run_fol
 def falling_loss():
     """Every network solves these patterns, so let each seem better than the one before."""
     turns = itertools.count(1)
-    return lambda search, graph: (1.0, 1 / next(turns))
+    return lambda workshop, graph: (1.0, 1 / next(turns))
 
 
 def test_with_no_budget_a_users_model_shrinks_and_holds(cli, trained, data):

@@ -68,13 +68,9 @@ def prune_graph(workshop: Workshop, settings: Pruning) -> Graph:
 
 
 def train_student(workshop: Workshop, student: Student) -> Graph:
-    def train(network: Student, title: str, tutor: Graph | None = None) -> Graph:
-        with progress(title, 1) as advance:
-            length = Length(network.steps)
-            return workshop.teach(network, length, lambda share, _: advance(share), tutor)[0]
-
-    tutor = train(student.tutor, "Training a tutor") if student.tutor else None
-    return workshop.judge(train(student, "Training a new student", tutor), student.family)
+    tutor = workshop.train(student.tutor, "Training a tutor")[0] if student.tutor else None
+    graph, _ = workshop.train(student, "Training a new student", tutor=tutor)
+    return workshop.judge(graph, student.family)
 
 
 def _network(graph: Graph, sparsity: float, steps: int) -> Network:

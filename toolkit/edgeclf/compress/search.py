@@ -10,9 +10,10 @@ import optuna
 
 from edgeclf.compress.budget import Budget, Cost
 from edgeclf.compress.price import price
-from edgeclf.compress.space import first_guesses, suggest, tutor_for
+from edgeclf.compress.space import first_guesses, suggest
 from edgeclf.compress.students import widest_within
 from edgeclf.compress.study import Result, add_finalist, attributes, results
+from edgeclf.compress.tutor import train_tutor
 from edgeclf.compress.workshop import Workshop
 from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
@@ -21,17 +22,13 @@ from edgeclf.progress import progress, say
 from edgeclf.recipe import Student
 from edgeclf.records import Candidate
 from edgeclf.training.batches import Length
-from edgeclf.training.lesson import BATCH
 from edgeclf.training.network import Network
-from edgeclf.verify.scaling import tempered_loss
 
 _FEWEST_TRIALS = 5
 _STEPS_A_SECOND, _TRIAL_STEPS = 10, (100, 3000)
 _FIRST_SHARE, _DESCENTS = 1 / 12, 4
 _PRUNABLE_MACS_A_SECOND = 50_000
-_TUTOR_TIME, _TUTOR_MACS, _TUTOR_SHARE = 0.28, 5, 0.5
-_FEWEST_TUTOR_EPOCHS, _FEWEST_TUTOR_STEPS = 10, 3000
-_PACING_SHARE, _FEWEST_TUTOR_SECONDS = 0.02, 60
+_TUTOR_TIME, _TUTOR_SHARE = 0.28, 0.5
 _MOST_TRIALS = 400
 
 
@@ -101,12 +98,12 @@ class Search:
             nonlocal done
             done += share
             if done - share < 0.5 <= done:
-                trial.report(self._scores(network.to_graph())[1], 0)
+                trial.report(workshop.scores(network.to_graph())[1], 0)
                 if trial.should_prune():
                     raise optuna.TrialPruned
 
         graph, steps = workshop.teach(student, length, stop_if_poor)
-        accuracy, loss = self._scores(graph)
+        accuracy, loss = workshop.scores(graph)
         candidate = _candidate(student, self.cost(fitted), accuracy, finalist=False)
         say(f"  {candidate.title:28}{candidate.int8_bytes:9,} bytes {candidate.val_accuracy:8.2%}")
         taken = student.model_copy(update={"steps": steps})
@@ -141,7 +138,8 @@ class Search:
         # A teacher holds back a student that is about to pass it, unless the aim is only to match.
         taught = not self.budget.is_set or baseline > trial.candidate.val_accuracy + 0.03
         changes: dict[str, Any] = {"teacher": 0.2 * taught, "seed": len(self.study.trials)}
-        tutor = self._tutor(trial, seconds * _TUTOR_TIME) if self.budget.is_set else None
+        tutoring = seconds * _TUTOR_TIME * self.budget.is_set
+        tutor = train_tutor(workshop, trial.student, trial.loss, tutoring)
         student = workshop.augmented(student, trial.student.steps * seconds / trial.seconds)
         if tutor:
             # The tutor's blends take the place of erasing.
@@ -151,42 +149,14 @@ class Search:
         if length.seconds < trial.seconds:  # However late it is, train as long as the trial did.
             length = Length(max(trial.student.steps, _TRIAL_STEPS[0]))
         student = student.model_copy(update=changes)
-        graph, student = self._train(student, "Training the best", length, tutor and tutor[0])
+        graph, student = workshop.train(student, "Training the best", length, tutor and tutor[0])
         step = workshop.steps[graph := workshop.judge(graph, student.family)]
         model = write_graph(graph)
         cost = Cost(workshop.quantizer.rough(model), self.budget)
         candidate = _candidate(student, cost, step.val_accuracy, finalist=True)
-        loss, seconds = self._scores(graph)[1], time.monotonic() - started
+        loss, seconds = workshop.scores(graph)[1], time.monotonic() - started
         add_finalist(self.study, Result(student, candidate, loss, seconds, step.holds, model))
         return graph
-
-    def _tutor(self, trial: Result, seconds: float) -> tuple[Graph, Student] | None:
-        """A larger network, if there is time to train it well and it then beats the trial."""
-        if seconds <= _FEWEST_TUTOR_SECONDS:
-            return None
-        workshop, narrowest = self.workshop, tutor_for(self.workshop.contract.shape)
-        least, ours = (macs(workshop.untrained(each)) for each in (narrowest, trial.student))
-        wanted = max(least, _TUTOR_MACS * ours)
-        tutor = widest_within(narrowest, lambda form: macs(workshop.untrained(form)) / wanted, 16)
-        pacing = Length(seconds=max(1, seconds * _PACING_SHARE))
-        _, tutor = self._train(tutor or narrowest, "Timing a tutor", pacing)
-        steps = tutor.steps * seconds / pacing.seconds
-        needed = _FEWEST_TUTOR_EPOCHS * len(workshop.dataset.train) / BATCH
-        if steps < max(needed, _FEWEST_TUTOR_STEPS):
-            return None
-        tutor = workshop.augmented(tutor, steps)
-        graph, tutor = self._train(tutor, "Training a tutor", Length(seconds=seconds))
-        accuracy, loss = self._scores(graph)
-        say(f"  tutor, validation {accuracy:.2%}")
-        return (graph, tutor) if loss < trial.loss else None
-
-    def _train(
-        self, student: Student, title: str, length: Length, tutor: Graph | None = None
-    ) -> tuple[Graph, Student]:
-        """The trained network, and `student` with the steps that there was time for."""
-        with progress(title, 1) as advance:
-            graph, steps = self.workshop.teach(student, length, lambda s, _: advance(s), tutor)
-        return graph, student.model_copy(update={"steps": max(1, steps)})
 
     def _fit(self, student: Student, target: float) -> Student | None:
         """As wide as the budget allows or, with none, as a price of `target` does."""
@@ -202,12 +172,6 @@ class Search:
     def _cost(self, student: Student) -> Cost:
         model = write_graph(self.workshop.untrained(student))
         return Cost(self.workshop.quantizer.rough(model), self.budget)
-
-    def _scores(self, graph: Graph) -> tuple[float, float]:
-        """Validation accuracy, and a loss that ranks networks with less noise than it does."""
-        logits, labels = self.workshop.logits(write_graph(graph)), self.workshop.dataset.val.labels
-        accuracy = (logits.argmax(axis=1) == labels).mean()
-        return float(accuracy), float(tempered_loss(logits, labels).mean())
 
 
 def _candidate(student: Student, cost: Cost, accuracy: float, *, finalist: bool) -> Candidate:

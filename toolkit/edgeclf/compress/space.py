@@ -1,4 +1,4 @@
-"""The students that a search chooses from, and their tutor."""
+"""The students that a search chooses from."""
 
 import math
 from typing import Any
@@ -8,7 +8,7 @@ from optuna import Trial
 from edgeclf.recipe import Student
 
 Shape = tuple[int, int, int]
-_SMALL_IMAGE = 32
+SMALL_IMAGE = 32
 
 
 def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
@@ -18,7 +18,7 @@ def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
         return Student(family="pruned", teacher=0.2)
     if family == "mlp":
         return Student(family="mlp", widths=(64,) * trial.suggest_int("layers", 1, 3), teacher=0)
-    stages = max(1, _halvings(shape) + trial.suggest_int("extra_stages", -1, 1))
+    stages = max(1, halvings(shape) + trial.suggest_int("extra_stages", -1, 1))
     growth = trial.suggest_float("growth", 1.0, 2.0)
     second = 16 * trial.suggest_float("second", 0.8, 2.5)
     stem = trial.suggest_categorical("stem", ["3/1", "3/2", "4/2", "5/2"])
@@ -43,7 +43,7 @@ def first_guesses(shape: Shape, families: list[str]) -> list[dict[str, Any]]:
     plain = {"family": "strided", "extra_stages": 0, "growth": 1.5, "second": 1.0, "stem": "4/2"}
     plain |= {"depth": 1, "early": 0, "until": 7, "padding": "valid", "pool": False}
     deep = plain | {"depth": 2, "second": 1.5, "until": 4, "padding": "same", "pool": True}
-    fine = {"stem": "3/1" if max(shape[:2]) <= _SMALL_IMAGE else "3/2", "extra_stages": 1}
+    fine = {"stem": "3/1" if max(shape[:2]) <= SMALL_IMAGE else "3/2", "extra_stages": 1}
     guesses: list[dict[str, Any]] = [
         deep | fine | {"family": "separable", "second": 1.75, "growth": 1.75},
         plain | {"growth": 2.0},
@@ -58,31 +58,14 @@ def first_guesses(shape: Shape, families: list[str]) -> list[dict[str, Any]]:
     return [guess for guess in guesses if guess["family"] in families]
 
 
-def tutor_for(shape: Shape) -> Student:
-    """The narrowest network that is worth learning from."""
-    stride = 1 if max(shape[:2]) <= _SMALL_IMAGE else 2
-    stages = _halvings(shape) + 2 - stride
-    return Student(
-        family="residual",
-        widths=tuple(16 * min(2**stage, 8) for stage in range(stages + 1)),
-        depth=2,
-        kernel=3,
-        stride=stride,
-        until=4,
-        padding="same",
-        pool=True,
-        teacher=0,
-    )
-
-
 def smallest(shape: Shape) -> list[Student]:
     """The cheapest networks in the space: in bytes, and in memory and time."""
     return [
-        Student(widths=(4,) * max(2, _halvings(shape)), kernel=3, until=4, pool=True),
+        Student(widths=(4,) * max(2, halvings(shape)), kernel=3, until=4, pool=True),
         Student(family="mlp", widths=(4,)),
     ]
 
 
-def _halvings(shape: Shape) -> int:
+def halvings(shape: Shape) -> int:
     """The stages after a strided first layer that bring the map to about 4 across."""
     return max(1, round(math.log2(max(shape[:2]) / 8)))

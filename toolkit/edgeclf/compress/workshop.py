@@ -17,7 +17,7 @@ from edgeclf.graph.cost import macs, parameters
 from edgeclf.graph.model import Graph
 from edgeclf.graph.simplify import simplify
 from edgeclf.graph.write import write_graph
-from edgeclf.progress import say
+from edgeclf.progress import progress, say
 from edgeclf.recipe import Augment, Student
 from edgeclf.records import PruningStep
 from edgeclf.runtimes.runner import Scores, open_runner
@@ -29,6 +29,7 @@ from edgeclf.training.normalised import Normalised
 from edgeclf.training.sensitivity import measure_sensitivity
 from edgeclf.verify.drift import ALPHA, Drift, Loss, compare
 from edgeclf.verify.gate import Limits
+from edgeclf.verify.scaling import tempered_loss
 
 _ONE_CUT, _HEALING = 0.7, Length(60)
 _FRESH_RATE = 0.06
@@ -102,6 +103,15 @@ class Workshop:
         steps = distil(network, lesson, length, seed, lambda share: advance(share, network), rate)
         return network.to_graph(), steps
 
+    def train(
+        self, student: Student, title: str, length: Length | None = None, tutor: Graph | None = None
+    ) -> tuple[Graph, Student]:
+        """`teach` with a progress bar. The student comes back with the steps that it took."""
+        length = length or Length(student.steps)
+        with progress(title, 1) as advance:
+            graph, steps = self.teach(student, length, lambda share, _: advance(share), tutor)
+        return graph, student.model_copy(update={"steps": max(1, steps)})
+
     def _in_int8(self, tutor: Graph) -> Tutor:
         """It runs on every training image, and int8 takes under half the time."""
         quantizer = Quantizer(self.dataset, self.contract, self.seed, softmax=False)
@@ -125,6 +135,12 @@ class Workshop:
     def logits(self, model: bytes) -> Scores:
         """On the validation images."""
         return open_runner(model, self.contract).outputs(self.dataset.val.images)
+
+    def scores(self, graph: Graph) -> tuple[float, float]:
+        """Validation accuracy, and a loss that ranks networks with less noise than it does."""
+        logits, labels = self.logits(write_graph(graph)), self.dataset.val.labels
+        accuracy = (logits.argmax(axis=1) == labels).mean()
+        return float(accuracy), float(tempered_loss(logits, labels).mean())
 
     @cached_property
     def mirrors(self) -> bool | tuple[int, ...]:

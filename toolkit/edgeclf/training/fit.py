@@ -19,13 +19,6 @@ from edgeclf.training.batches import Length, batches
 from edgeclf.training.checkpoint import Checkpoint
 from edgeclf.training.optimizer import KerasMuon
 
-_OPTIMIZERS = {
-    "adam": ("Adam", 0.001),
-    "adamw": ("AdamW", 0.001),
-    "sgd": ("SGD", 0.01),
-    "rmsprop": ("RMSprop", 0.001),
-    "muon": ("", 0.08),
-}
 _STEPS_PER_CALL = 32
 _WARM_UP = 0.1
 
@@ -118,11 +111,17 @@ def fit(
 
 
 def _optimizer(settings: Training, steps: int, optimizers: Any) -> Any:
-    name, default_rate = _OPTIMIZERS[settings.optimizer]
-    rate: Any = settings.learning_rate or default_rate
-    if not name and optimizers is not keras.optimizers:
+    kind, default_rate = {
+        "adam": (optimizers.Adam, 0.001),
+        "adamw": (optimizers.AdamW, 0.001),
+        "sgd": (optimizers.SGD, 0.01),
+        "rmsprop": (optimizers.RMSprop, 0.001),
+        "muon": (KerasMuon, 0.08),
+    }[settings.optimizer]
+    if kind is KerasMuon and optimizers is not keras.optimizers:
         raise InputError('training.optimizer = "muon" needs a Keras 3 model; use adamw.')
-    kind, schedules = getattr(optimizers, name) if name else KerasMuon, optimizers.schedules
+    rate: Any = settings.learning_rate or default_rate
+    schedules = optimizers.schedules
     if settings.schedule == "cosine":
         warm = int(steps * _WARM_UP)
         rate = schedules.CosineDecay(0.0, steps - warm, warmup_target=rate, warmup_steps=warm)

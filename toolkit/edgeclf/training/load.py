@@ -11,7 +11,6 @@ from edgeclf.errors import InputError
 from edgeclf.runtimes.quiet import quiet
 from edgeclf.training.backend import keras, tf
 from edgeclf.training.convert import keras_to_tflite, to_tflite
-from edgeclf.training.saved import read_saved
 from edgeclf.training.user_model import UserModel
 
 _OPT_IN = "If you trust the file, pass --allow-code, and --custom-layers FILE.py for your own."
@@ -25,7 +24,7 @@ _REACHES_OUT = re.compile(r".*PyFunc.*|ReadFile|MatchingFiles")
 
 def load_keras(source: UserModel) -> tuple[Any, Any]:
     """The model, with any pruning wrappers off, and the Keras package that it belongs to."""
-    path, saved = source.path, read_saved(source.path)
+    path, saved = source.path, source.saved
     if saved.code and not source.trusted:
         raise InputError(f"{path} holds code, in layer {', '.join(saved.code[:5])}.\n{_OPT_IN}")
     objects = runpy.run_path(str(source.custom_layers)) if source.custom_layers else {}

@@ -56,10 +56,8 @@ class KerasMuon(keras.optimizers.Adam):  # type: ignore[misc]
             super().update_step(gradient, variable, learning_rate / 4)
             return
         momentum = self._momentums[self._get_variable_index(variable)]
-        self.assign(momentum, momentum * _MOMENTUM + gradient)
         size = math.prod(variable.shape[:-1]) ** -0.5
-        step = _orthogonalised(momentum * _MOMENTUM + gradient)
-        self.assign_sub(variable, step * (learning_rate * size))
+        self.assign_sub(variable, _orthogonal_step(momentum, gradient) * (learning_rate * size))
 
 
 def _rms(values: Any) -> float:
@@ -81,12 +79,13 @@ class _Orthogonal:
         self.momentum = tf.Variable(tf.zeros_like(variable))
 
     def __call__(self, gradient: Any) -> Any:
-        momentum = self.momentum.assign(self.momentum * _MOMENTUM + gradient)
-        return _orthogonalised(momentum * _MOMENTUM + gradient)
+        return _orthogonal_step(self.momentum, gradient)
 
 
-def _orthogonalised(step: Any) -> Any:
-    """A kernel's step with its singular values made alike, and entries of about 1."""
+def _orthogonal_step(momentum: Any, gradient: Any) -> Any:
+    """Update `momentum`; give Nesterov's step, with like singular values and entries of about 1."""
+    momentum.assign(updated := momentum * _MOMENTUM + gradient)
+    step = updated * _MOMENTUM + gradient
     x = tf.math.l2_normalize(tf.reshape(step, (-1, step.shape[-1])), epsilon=1e-30)
     tall = x.shape[0] > x.shape[1]
     a, b, c = _NEWTON_SCHULZ

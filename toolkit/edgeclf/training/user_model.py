@@ -12,8 +12,9 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
 
@@ -22,6 +23,9 @@ from edgeclf.errors import InputError, explain
 from edgeclf.graph.precision import precision
 from edgeclf.graph.read import read_graph
 from edgeclf.runtimes.rehearsal import rehearse
+
+if TYPE_CHECKING:
+    from edgeclf.training.saved import Saved
 
 SUFFIXES = (".keras", ".h5", ".hdf5", ".tflite")
 _REFUSED, _SECONDS = 2, 900
@@ -50,6 +54,14 @@ class UserModel:
     @property
     def trusted(self) -> bool:
         return self.allow_code or self.custom_layers is not None
+
+    @cached_property
+    def saved(self) -> "Saved":
+        """What a Keras file says of itself. A damaged one can crash HDF5, hence the rehearsal."""
+        from edgeclf.training.saved import read_saved
+
+        rehearse(str(self.path), partial(read_saved, self.path))
+        return read_saved(self.path)
 
     @contextmanager
     def named_by_content(self) -> Iterator[str]:
@@ -103,12 +115,9 @@ def _convert_for_parent(result: Path) -> None:
         logging.getLogger("edgeclf").setLevel(logging.DEBUG)
     source = TypeAdapter(UserModel).validate_json(sys.stdin.buffer.read())
     try:
-        from edgeclf.training.saved import read_saved
-
         # Before TensorFlow is imported, so that a damaged file is refused at once.
         if source.path.is_file():
-            rehearse(str(source.path), partial(read_saved, source.path))
-            read_saved(source.path)
+            _ = source.saved
 
         from edgeclf.training.load import convert
 
