@@ -29,14 +29,25 @@ def shapes(bundle):
 @pytest.mark.parametrize("family", ["strided", "separable", "residual", "mlp"])
 @pytest.mark.parametrize("shape", [(2, 2, 1), (28, 28, 1), (17, 40, 3)])
 @pytest.mark.parametrize("padding", ["valid", "same"])
-def test_every_student_runs_and_fills_its_budget(family, shape, padding):
+@pytest.mark.parametrize("maxpool", [False, True])
+def test_every_student_runs_and_fills_its_budget(family, shape, padding, maxpool):
     def size(student):
         return parameters(build_student(student, shape, 5, seed=0)) / 40_000
 
-    plan = Student(family=family, widths=(16, 32, 32), depth=2, until=4, padding=padding)
+    form = {"depth": 2, "until": 4, "padding": padding, "maxpool": maxpool}
+    plan = Student(family=family, widths=(16, 32, 32), **form)
     student = widest_within(plan, size)
     assert 0.6 < size(student) <= 1
     assert run(build_student(student, shape, 5, seed=0)).shape == (4, 5)
+
+
+def test_max_pools_can_take_the_place_of_strides():
+    student = Student(widths=(8, 8), kernel=5, maxpool=True, pool=True)
+    layers = build_student(student, (28, 28, 1), 5, seed=0).layers[1:5]
+    assert [(layer.op, layer.shape[0]) for layer in layers] == [
+        *(("CONV_2D", 24), ("MAX_POOL_2D", 12)),
+        *(("CONV_2D", 10), ("MAX_POOL_2D", 5)),
+    ]
 
 
 def test_the_winner_fits_its_budget_and_its_recipe_makes_it_again(cli, run_folder):

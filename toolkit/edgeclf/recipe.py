@@ -119,8 +119,9 @@ class Student(_Table):
 
     `strided`, `separable` and `residual` start with a `kernel`-sized convolution of `stride`, and
     `early` blocks as wide. Each further width is a stage of `depth` blocks, which halves the map
-    while that is over `until` across. An `mlp` has a layer for each width. `pruned` is the baseline
-    cut to `share` of its cost. `teacher` is the baseline's part in the loss.
+    while that is over `until` across. With `maxpool`, max pools take the place of the strides. An
+    `mlp` has a layer for each width. `pruned` is the baseline cut to `share` of its cost.
+    `teacher` is the baseline's part in the loss.
 
     A `tutor` is a larger network that is trained first, and teaches in the baseline's place. With
     `validation`, only that many validation images are held back, and the others are trained on.
@@ -134,6 +135,7 @@ class Student(_Table):
     stride: Count = 2
     until: Count = 7
     padding: Literal["valid", "same"] = "valid"
+    maxpool: bool = False
     pool: bool = False
     share: float = Field(default=0.25, gt=0, le=1)
     teacher: float = Field(default=0.2, ge=0, le=1)

@@ -13,7 +13,7 @@ from edgeclf.compress.price import price
 from edgeclf.compress.space import first_guesses, suggest
 from edgeclf.compress.students import widest_within
 from edgeclf.compress.study import Result, add_finalist, attributes, results
-from edgeclf.compress.tutor import train_tutor
+from edgeclf.compress.tutor import Trained, train_tutor
 from edgeclf.compress.workshop import Workshop
 from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
@@ -29,6 +29,7 @@ _STEPS_A_SECOND, _TRIAL_STEPS = 10, (100, 3000)
 _FIRST_SHARE, _DESCENTS = 1 / 12, 4
 _PRUNABLE_MACS_A_SECOND = 50_000
 _TUTOR_TIME, _TUTOR_SHARE = 0.28, 0.5
+_RIVALS, _PLAY_OFF_TIME, _PLAY_OFF_LENGTHS = 4, 0.25, (2, 4)
 _MOST_TRIALS = 400
 
 
@@ -53,13 +54,14 @@ class Search:
     def run(self) -> Result | None:
         """The best finalist of any worker: most accurate in a budget, else cheapest and safe."""
         self._explore()
-        trials = [result for result in results(self.study) if not result.model]
-        if trials:
-            best = min(trials, key=lambda result: result.loss)
-            if self.budget.is_set:
-                self._finish(best, best.student, self.left)
-            else:
-                self._descend(best)
+        trials = sorted((r for r in results(self.study) if not r.model), key=lambda r: r.loss)
+        if trials and self.budget.is_set:
+            best = trials[0]
+            tutor = train_tutor(self.workshop, best.student, best.loss, self.left * _TUTOR_TIME)
+            best = self._play_off(trials[:_RIVALS], tutor)
+            self._finish(best, best.student, self.left, tutor)
+        elif trials:
+            self._descend(trials[0])
         finalists = [result for result in results(self.study) if result.model]
         if self.budget.is_set:
             return max(finalists, key=lambda r: (r.holds, r.candidate.val_accuracy), default=None)
@@ -132,23 +134,48 @@ class Search:
         if self.left > self.exploring / _FEWEST_TRIALS:
             attempt(held, price(held) * 0.8, _DESCENTS)
 
-    def _finish(self, trial: Result, student: Student, seconds: float) -> Graph:
-        workshop, started = self.workshop, time.monotonic()
-        baseline = workshop.steps[workshop.teacher].val_accuracy
+    def _play_off(self, rivals: list[Result], tutor: Trained | None) -> Result:
+        """One short trial is a noisy guide, so with time to spare the best few get a longer one."""
+        workshop, seconds = self.workshop, self.left * _PLAY_OFF_TIME
+        times = min(seconds / sum(rival.seconds for rival in rivals), _PLAY_OFF_LENGTHS[1])
+        if times < _PLAY_OFF_LENGTHS[0] or len(rivals) == 1:
+            return rivals[0]
+
+        def both_losses(rival: Result) -> float:
+            steps = round(rival.student.steps * times)
+            student = self._taught(rival, rival.student, steps, tutor)
+            # A slow tutor must not use up the winner's time.
+            length = Length(steps, 2 * seconds / len(rivals))
+            graph, _ = workshop.train(student, "Trying again", length, tutor and tutor[0])
+            accuracy, loss = workshop.scores(graph)
+            say(f"  {rival.candidate.title:28}{'for longer':>15} {accuracy:8.2%}")
+            return loss * loss * rival.loss  # The longer run counts twice.
+
+        return min(rivals, key=both_losses)
+
+    def _taught(
+        self, trial: Result, student: Student, steps: float, tutor: Trained | None
+    ) -> Student:
+        """With the teacher and the augmentation that suit a training of `steps`."""
+        baseline = self.workshop.steps[self.workshop.teacher].val_accuracy
         # A teacher holds back a student that is about to pass it, unless the aim is only to match.
         taught = not self.budget.is_set or baseline > trial.candidate.val_accuracy + 0.03
         changes: dict[str, Any] = {"teacher": 0.2 * taught, "seed": len(self.study.trials)}
-        tutoring = seconds * _TUTOR_TIME * self.budget.is_set
-        tutor = train_tutor(workshop, trial.student, trial.loss, tutoring)
-        student = workshop.augmented(student, trial.student.steps * seconds / trial.seconds)
+        student = self.workshop.augmented(student, steps)
         if tutor:
             # The tutor's blends take the place of erasing.
             augment = student.augment.model_copy(update={"erase": 0})
             changes |= {"teacher": _TUTOR_SHARE, "tutor": tutor[1], "augment": augment}
-        length = Length(seconds=started + seconds - time.monotonic())
-        if length.seconds < trial.seconds:  # However late it is, train as long as the trial did.
+        return student.model_copy(update=changes)
+
+    def _finish(
+        self, trial: Result, student: Student, seconds: float, tutor: Trained | None = None
+    ) -> Graph:
+        workshop, started = self.workshop, time.monotonic()
+        student = self._taught(trial, student, trial.student.steps * seconds / trial.seconds, tutor)
+        length = Length(seconds=seconds)
+        if seconds < trial.seconds:  # However late it is, train as long as the trial did.
             length = Length(max(trial.student.steps, _TRIAL_STEPS[0]))
-        student = student.model_copy(update=changes)
         graph, student = workshop.train(student, "Training the best", length, tutor and tutor[0])
         step = workshop.steps[graph := workshop.judge(graph, student.family)]
         model = write_graph(graph)

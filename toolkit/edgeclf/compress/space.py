@@ -30,8 +30,9 @@ def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
             "early": trial.suggest_int("early", 0, 1),
             "kernel": int(stem[0]),
             "stride": int(stem[2]),
-            "until": trial.suggest_categorical("until", [4, 7]),
+            "until": trial.suggest_categorical("until", [4, 7, 14]),
             "padding": trial.suggest_categorical("padding", ["valid", "same"]),
+            "maxpool": trial.suggest_categorical("maxpool", [False, True]),
             "pool": trial.suggest_categorical("pool", [False, True]),
             "teacher": 0,
         }
@@ -41,17 +42,21 @@ def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:
 def first_guesses(shape: Shape, families: list[str]) -> list[dict[str, Any]]:
     """One of each kind, for the sampler to learn from. The first is the slowest to train."""
     plain = {"family": "strided", "extra_stages": 0, "growth": 1.5, "second": 1.0, "stem": "4/2"}
-    plain |= {"depth": 1, "early": 0, "until": 7, "padding": "valid", "pool": False}
+    plain |= {"depth": 1, "early": 0, "until": 7, "padding": "valid"}
+    plain |= {"maxpool": False, "pool": False}
+    pooled = plain | {"stem": "5/2", "maxpool": True, "second": 1.4, "growth": 1.1, "pool": True}
     deep = plain | {"depth": 2, "second": 1.5, "until": 4, "padding": "same", "pool": True}
     fine = {"stem": "3/1" if max(shape[:2]) <= SMALL_IMAGE else "3/2", "extra_stages": 1}
     guesses: list[dict[str, Any]] = [
         deep | fine | {"family": "separable", "second": 1.75, "growth": 1.75},
         plain | {"growth": 2.0},
         deep | {"family": "separable", "early": 1, "growth": 2.0},
+        pooled | {"extra_stages": -1, "depth": 3, "until": 14},
         plain | {"early": 1, "stem": "3/2", "extra_stages": -1, "second": 1.5},
         deep | fine | {"depth": 1},
         deep | fine | {"family": "residual", "extra_stages": 0, "second": 2.0},
         plain | {"extra_stages": 1, "growth": 1.2, "pool": True},
+        pooled | {"early": 1},
         {"family": "pruned"},
         {"family": "mlp", "layers": 2},
     ]

@@ -17,7 +17,7 @@ _SEPARABLE_SHRINKING = 4
 
 def build_student(student: Student, shape: tuple[int, int, int], classes: int, seed: int) -> Graph:
     """A network that gives logits."""
-    net = _Builder(shape, seed)
+    net = _Builder(shape, seed, student.maxpool)
     if student.family == "mlp":
         for width in student.widths:
             net.dense(width, "RELU")
@@ -82,8 +82,8 @@ def _widened(
 
 
 class _Builder:
-    def __init__(self, shape: tuple[int, int, int], seed: int) -> None:
-        self.layers = [Layer("INPUT", (), shape)]
+    def __init__(self, shape: tuple[int, int, int], seed: int, maxpool: bool) -> None:
+        self.layers, self.maxpool = [Layer("INPUT", (), shape)], maxpool
         self.random = np.random.default_rng(seed)
 
     @property
@@ -111,10 +111,12 @@ class _Builder:
     ) -> None:
         *sides, depth = self.shape
         valid = padding == "valid" and min(sides) > size
-        sides = [-(-(side - (size - 1) * valid) // stride) for side in sides]
+        sides = [side - (size - 1) * valid for side in sides]
+        window = stride if self.maxpool and min(sides) >= stride else 1
+        stride //= window
         self.add(
             op,
-            (*sides, width),
+            (*(-(-side // stride) for side in sides), width),
             stride=(stride, stride),
             padding="VALID" if valid else "SAME",
             activation="RELU" if relu else "NONE",
@@ -123,6 +125,9 @@ class _Builder:
             self.weigh((width, size, size, depth), size * size * depth)
         else:
             self.weigh((1, size, size, width), size * size)
+        if window > 1:
+            pooled, pair = (*(side // window for side in sides), width), (window, window)
+            self.add("MAX_POOL_2D", pooled, window=pair, stride=pair, padding="VALID")
 
     def block(self, student: Student, width: int, stride: int, small: float) -> None:
         """A block that keeps its shape has a shortcut, unless the family is plain.

@@ -14,10 +14,12 @@ _TIMES_THE_MACS = 5
 _FEWEST_EPOCHS, _FEWEST_STEPS, _FEWEST_SECONDS = 10, 3000, 60
 _PACING_SHARE = 0.02
 
+Trained = tuple[Graph, Student]
+
 
 def train_tutor(
     workshop: Workshop, student: Student, loss_to_beat: float, seconds: float
-) -> tuple[Graph, Student] | None:
+) -> Trained | None:
     """None unless there is time to train it well, and it then beats the student's loss."""
     if seconds <= _FEWEST_SECONDS:
         return None

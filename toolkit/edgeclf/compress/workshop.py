@@ -152,7 +152,9 @@ class Workshop:
         if after >= _MIRROR_ACCURACY * before and not drift.class_failures(_MIRROR_CLASS_POINTS):
             return True
         # Some mirror images are of another class, or of none, so each class must show its own.
-        return tuple(i for i in classes if drift.loss(i, i).interval[1] < _MIRROR_SURE_POINTS)
+        known = tuple(i for i in classes if drift.loss(i, i).interval[1] < _MIRROR_SURE_POINTS)
+        # If most are not, the images have a hand, as writing does, and mirroring only misleads.
+        return known if 2 * len(known) >= len(classes) else False
 
     def drift(self, scores: Scores) -> Drift:
         return compare(self.dataset.val.labels, self.answers, scores.argmax(1), scores.shape[1])

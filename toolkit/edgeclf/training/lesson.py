@@ -18,8 +18,7 @@ from edgeclf.training.batches import Length, batches, blended, finishing
 from edgeclf.training.network import Network
 
 BATCH = 128
-_TEMPERATURE, _TUTOR_TEMPERATURE = 3.0, 2.0
-_TEACHER_SHARE, _SMOOTHING = 0.2, 0.05
+_TEMPERATURE, _TEACHER_SHARE = 3.0, 0.2
 _ENOUGH_IMAGES, _MOST_BLENDED_VALUES = 30_000, 2**27
 
 Tutor = Callable[[Images], Scores]
@@ -40,14 +39,13 @@ class Lesson:
     tutor: Tutor | None = None
 
     def truth(self, indices: NDArray[np.intp]) -> Scores:
-        """One-hot labels. Without a teacher they are smoothed, which does some of its work."""
-        classes, smoothing = self.logits.shape[1], 0 if self.teacher else _SMOOTHING
-        one_hot = self.data.labels[indices][..., None] == np.arange(classes)
-        return np.asarray(one_hot * (1 - smoothing) + smoothing / classes, np.float32)
+        """One-hot labels. Smoothing them would erase from a tutor what it has to teach."""
+        one_hot = self.data.labels[indices][..., None] == np.arange(self.logits.shape[1])
+        return np.asarray(one_hot, np.float32)
 
     def loss(self, student: Any, teacher: Any, truth: Any) -> Any:
         """Σ a T² CE(softmax(teacher / T), student / T) + (1 − a) CE(truth, student)."""
-        heat = _TUTOR_TEMPERATURE if self.tutor else _TEMPERATURE
+        heat = 1 if self.tutor else _TEMPERATURE  # Blends make its answers soft enough.
         soft = tf.nn.softmax(teacher / heat) * tf.nn.log_softmax(student / heat)
         hard = truth * tf.nn.log_softmax(student)
         return -tf.reduce_sum(self.teacher * heat**2 * soft + (1 - self.teacher) * hard)
