@@ -1,5 +1,6 @@
 import itertools
 import json
+import math
 import subprocess
 import sys
 import time
@@ -9,12 +10,19 @@ import optuna
 import pytest
 
 from edgeclf.bundle import open_bundle
+from edgeclf.compress.budget import Budget
+from edgeclf.compress.search import Search
 from edgeclf.compress.students import build_student, widest_within
+from edgeclf.compress.study import Result
+from edgeclf.compress.tutor import train_tutor, tutored
 from edgeclf.firmware.arena import tflm_arena
 from edgeclf.graph.cost import parameters
 from edgeclf.graph.read import read_graph
+from edgeclf.pipeline.prune import open_workshop
 from edgeclf.recipe import Student, load_recipe
+from edgeclf.records import Candidate
 from edgeclf.store.database import parse_url
+from edgeclf.verify.gate import Limits
 from float_graphs import run
 from store.server import new_database, run_mariadb
 
@@ -73,6 +81,37 @@ def test_with_time_to_spare_a_tutor_teaches_and_the_recipe_keeps_it(cli, run_fol
     assert student.tutor.steps > 0 and student.teacher > 0
     cli("run", recipe, *ANY_ACCURACY)
     assert shapes(open_bundle("net-student")) == shapes(open_bundle("net-search"))
+
+
+def test_a_play_off_can_overturn_the_trials_unless_time_is_short(workshop, monkeypatch):
+    rivals = [trial(Student(widths=(width, 8), steps=20), loss) for width, loss in ((4, 1), (6, 2))]
+    monkeypatch.setattr(workshop, "scores", lambda graph: (1, 1 / graph.layers[1].shape[-1]))
+
+    def winner(seconds):
+        study, deadline = optuna.create_study(), time.monotonic() + seconds
+        return Search(workshop, Budget(flash=6144), study, deadline)._play_off(rivals, None)
+
+    assert winner(600) is rivals[1]
+    assert winner(10) is rivals[0]
+
+
+@pytest.mark.parametrize(("accuracy", "warps"), [(0.999, True), (0.5, False)])
+def test_warps_replace_blends_where_few_images_are_hard(workshop, monkeypatch, accuracy, warps):
+    for limit in ("_FEWEST_EPOCHS", "_FEWEST_STEPS", "_FEWEST_SECONDS", "_FEWEST_PIXELS_TO_WARP"):
+        monkeypatch.setattr(f"edgeclf.compress.tutor.{limit}", 0)
+    _, tutor = train_tutor(workshop, trial(Student(), math.inf, accuracy), seconds=1)
+    student = tutored(workshop, Student(), 1000, tutor)
+    assert bool(tutor.augment.warp) == bool(student.augment.warp) == warps
+
+
+@pytest.fixture
+def workshop(trained):
+    return open_workshop(trained.subject, Limits())
+
+
+def trial(student, loss, accuracy=0.9):
+    costs = {"int8_bytes": 1, "latency": 1, "val_accuracy": accuracy, "finalist": False}
+    return Result(student, Candidate(family="strided", widths=student.widths, **costs), loss, 1)
 
 
 def falling_loss():

@@ -7,6 +7,7 @@ from edgeclf.compress.students import build_student
 from edgeclf.contract import InputContract
 from edgeclf.data.dataset import Dataset, Split
 from edgeclf.data.splits import keeping_validation
+from edgeclf.pipeline.prune import open_workshop
 from edgeclf.pipeline.train import train
 from edgeclf.recipe import Augment, Recipe, Student
 from edgeclf.training import normalised
@@ -14,6 +15,7 @@ from edgeclf.training.backend import keras
 from edgeclf.training.batches import Length, batches
 from edgeclf.training.distil import distil
 from edgeclf.training.lesson import BATCH, Lesson, logits_of
+from edgeclf.verify.gate import Limits
 from tiny import write_data
 
 CONTRACT = InputContract(height=8, width=8, channels=1)
@@ -39,6 +41,18 @@ def test_erasing_takes_one_patch_of_half_the_images_and_stops_at_the_end():
     first, last = ((taken != whole[at]).sum((2, 3, 4)) for taken, at, _ in (chunks[0], chunks[-1]))
     assert first.max() == 16 and 0.4 < (first > 0).mean() < 0.6
     assert not last.any() and (PLAIN.images == whole).all()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_warps_turn_about_the_centre_and_stop_at_the_end(dtype):
+    images = np.zeros((256, 21, 41, 1), dtype)
+    images[:, 9:12, 10:31] = 200
+    chunks = list(batches(Split(images, LABELS), Augment(warp=0.3), 256, Length(20), seed=0))
+    first, last = chunks[0][0][0, ..., 0], chunks[-1][0][0]
+    assert first.dtype == dtype and (last == images).all()
+    np.testing.assert_allclose(first[:, 10, 20], 200, atol=0.01)
+    heights = first[:, :, 27] @ np.arange(21) / first[:, :, 27].sum(1) - 10
+    assert 1.5 < heights.max() < 4 and -4 < heights.min() < -1.5
 
 
 def test_a_tutor_is_asked_about_the_very_blends_that_the_student_sees():
@@ -83,3 +97,25 @@ def test_a_model_trained_with_muon_opens_in_plain_keras(tmp_path):
     trained = train(recipe, str(write_data(tmp_path / "data.npz", noise=10)), out=tmp_path / "net")
     assert trained.mean > 0.95
     assert type(keras.models.load_model(trained.model_file).optimizer) is keras.optimizers.Adam
+
+
+def test_a_recipe_can_warp_its_images(tmp_path):
+    layers, training = [{"type": "dense", "units": 64}], {"epochs": 40}
+    recipe = Recipe(name="net", layers=layers, training=training, augment={"warp": 0.02})
+    trained = train(recipe, str(write_data(tmp_path / "data.npz", noise=10)), out=tmp_path / "net")
+    assert trained.mean > 0.9
+
+
+@pytest.mark.parametrize(
+    ("columns", "flipped"),
+    [([(1, 6), (2, 5)], True), ([(1, 6), (2, 5), 0, 7], (0, 1)), ([(1, 6), 2, 5, 0, 7], False)],
+)
+def test_classes_are_flipped_unless_most_mirror_images_are_of_another(tmp_path, columns, flipped):
+    labels = np.arange(2000) % len(columns)
+    images = np.random.default_rng(0).integers(50, size=(2000, 8, 8), dtype="u1")
+    for label, lit in enumerate(columns):
+        images[np.ix_(labels == label, range(8), np.ravel(lit))] = 255
+    np.savez(data := tmp_path / "bars.npz", x_train=images, y_train=labels)
+    recipe = Recipe(name="net", layers=[{"type": "dense", "units": 32}])
+    trained = train(recipe, str(data), out=tmp_path / "net")
+    assert open_workshop(trained.subject, Limits()).mirrors == flipped

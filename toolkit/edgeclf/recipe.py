@@ -102,12 +102,14 @@ class Augment(_Table):
     """`shift` is the largest move, in pixels, or as a share of the side if below 1.
 
     `flip` mirrors half of the images, or of those in the classes that it numbers. `erase` is the
-    share of each side that a blank patch covers, in half of the images.
+    share of each side that a blank patch covers, in half of the images. `warp` is about the largest
+    turn or slant, in radians; each side is also stretched, by up to 0.6 of that.
     """
 
     shift: NonNegativeFloat = 0
     flip: bool | tuple[NonNegativeInt, ...] = False
     erase: float = Field(default=0, ge=0, lt=1)
+    warp: float = Field(default=0, ge=0, le=0.5)
 
 
 class Split(_Table, SplitPlan):

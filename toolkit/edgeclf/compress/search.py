@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import numpy as np
 import optuna
@@ -13,7 +12,7 @@ from edgeclf.compress.price import price
 from edgeclf.compress.space import first_guesses, suggest
 from edgeclf.compress.students import widest_within
 from edgeclf.compress.study import Result, add_finalist, attributes, results
-from edgeclf.compress.tutor import Trained, train_tutor
+from edgeclf.compress.tutor import Trained, train_tutor, tutored
 from edgeclf.compress.workshop import Workshop
 from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
@@ -28,7 +27,7 @@ _FEWEST_TRIALS = 5
 _STEPS_A_SECOND, _TRIAL_STEPS = 10, (100, 3000)
 _FIRST_SHARE, _DESCENTS = 1 / 12, 4
 _PRUNABLE_MACS_A_SECOND = 50_000
-_TUTOR_TIME, _TUTOR_SHARE = 0.28, 0.5
+_TUTOR_TIME = 0.28
 _RIVALS, _PLAY_OFF_TIME, _PLAY_OFF_LENGTHS = 4, 0.25, (2, 4)
 _MOST_TRIALS = 400
 
@@ -56,8 +55,7 @@ class Search:
         self._explore()
         trials = sorted((r for r in results(self.study) if not r.model), key=lambda r: r.loss)
         if trials and self.budget.is_set:
-            best = trials[0]
-            tutor = train_tutor(self.workshop, best.student, best.loss, self.left * _TUTOR_TIME)
+            tutor = train_tutor(self.workshop, trials[0], self.left * _TUTOR_TIME)
             best = self._play_off(trials[:_RIVALS], tutor)
             self._finish(best, best.student, self.left, tutor)
         elif trials:
@@ -160,13 +158,9 @@ class Search:
         baseline = self.workshop.steps[self.workshop.teacher].val_accuracy
         # A teacher holds back a student that is about to pass it, unless the aim is only to match.
         taught = not self.budget.is_set or baseline > trial.candidate.val_accuracy + 0.03
-        changes: dict[str, Any] = {"teacher": 0.2 * taught, "seed": len(self.study.trials)}
-        student = self.workshop.augmented(student, steps)
-        if tutor:
-            # The tutor's blends take the place of erasing.
-            augment = student.augment.model_copy(update={"erase": 0})
-            changes |= {"teacher": _TUTOR_SHARE, "tutor": tutor[1], "augment": augment}
-        return student.model_copy(update=changes)
+        changes = {"teacher": 0.2 * taught, "seed": len(self.study.trials)}
+        student = self.workshop.augmented(student, steps).model_copy(update=changes)
+        return tutored(self.workshop, student, steps, tutor[1]) if tutor else student
 
     def _finish(
         self, trial: Result, student: Student, seconds: float, tutor: Trained | None = None

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from edgeclf.data.dataset import Images, Split
 from edgeclf.recipe import Augment
+from edgeclf.training.backend import keras
 
 _CHUNK_VALUES, _TIMED_CHUNK = 2**22, 16
+_WARP_SHARES = (0.6, 1), (1, 0.6)
 _PLAIN_FINISH = 0.15
 """For this last share of training, images are at most flipped: it ends on them as they come."""
 
@@ -49,7 +51,9 @@ def batches(
             if isinstance(augment.flip, tuple):
                 mirrored &= np.isin(data.labels[indices], augment.flip)
             taken[mirrored] = taken[mirrored, :, ::-1]
-        if augment.shift and not finishing(shares):
+        if augment.warp and not finishing(shares):
+            taken = _warped(taken, augment, random)
+        elif augment.shift and not finishing(shares):
             taken = _shifted(taken, augment.shift, random)
         if augment.erase and not finishing(shares):
             _erase(taken, augment.erase, random)
@@ -63,7 +67,11 @@ def finishing(shares: NDArray[np.float64]) -> bool:
 def blended(first: Images, second: Images, shares: NDArray[Any]) -> Images:
     """Each of `first` with its share of `second` mixed in."""
     mixed = first + (second.astype(np.float32) - first) * shares[..., None, None, None]
-    return np.asarray(mixed + 0.5 * (first.dtype == np.uint8), first.dtype)
+    return _like(first, mixed)
+
+
+def _like(images: Images, values: Any) -> Images:
+    return np.asarray(values + 0.5 * (images.dtype == np.uint8), images.dtype)
 
 
 def _erase(images: Images, share: float, random: np.random.Generator) -> None:
@@ -76,9 +84,27 @@ def _erase(images: Images, share: float, random: np.random.Generator) -> None:
     images[rows[:, :, None] & columns[:, None, :]] = images[:32].mean()
 
 
+def _reach(images: Images, shift: float) -> list[int]:
+    """The largest move down and across, in pixels."""
+    return [round(shift * side if shift < 1 else shift) for side in images.shape[1:3]]
+
+
+def _warped(images: Images, augment: Augment, random: np.random.Generator) -> Images:
+    """Each about its centre, and shifted in the same resampling. Keras puts x before y."""
+    count, centre = len(images), (np.array(images.shape[2:0:-1]) - 1) / 2
+    matrices = np.eye(2) + augment.warp * random.uniform(-1, 1, (count, 2, 2)) * _WARP_SHARES
+    reach = np.array(_reach(images, augment.shift)[::-1]) + 0.5
+    offsets = centre - matrices @ centre + reach * random.uniform(-1, 1, (count, 2))
+    rows = np.dstack([matrices, offsets]).reshape(count, 6)
+    transforms = np.float32(np.pad(rows, ((0, 0), (0, 2))))
+    warped = keras.ops.image.affine_transform(
+        np.float32(images), transforms, fill_mode="nearest", data_format="channels_last"
+    )
+    return _like(images, warped.numpy())
+
+
 def _shifted(images: Images, shift: float, random: np.random.Generator) -> Images:
-    count, height, width, _ = images.shape
-    down, across = (round(shift * side if shift < 1 else shift) for side in (height, width))
+    count, (down, across) = len(images), _reach(images, shift)
     padded = np.pad(images, ((0, 0), (down, down), (across, across), (0, 0)), mode="edge")
     windows = np.lib.stride_tricks.sliding_window_view(padded, images.shape[1:], axis=(1, 2, 3))
     rows, columns = (random.integers(2 * most + 1, size=count) for most in (down, across))

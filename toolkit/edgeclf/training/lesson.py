@@ -28,7 +28,8 @@ Tutor = Callable[[Images], Scores]
 class Lesson:
     """Training images with the teacher's logits. A blend of two images has the label -1.
 
-    A `tutor` gives the logits instead, for each image just as the student sees it.
+    A `tutor` gives the logits instead, for each image just as the student sees it. Half of
+    those are blends, unless they are warped.
     """
 
     data: Split
@@ -45,7 +46,7 @@ class Lesson:
 
     def loss(self, student: Any, teacher: Any, truth: Any) -> Any:
         """Σ a T² CE(softmax(teacher / T), student / T) + (1 − a) CE(truth, student)."""
-        heat = 1 if self.tutor else _TEMPERATURE  # Blends make its answers soft enough.
+        heat = 1 if self.tutor else _TEMPERATURE  # It has hard images to be unsure of.
         soft = tf.nn.softmax(teacher / heat) * tf.nn.log_softmax(student / heat)
         hard = truth * tf.nn.log_softmax(student)
         return -tf.reduce_sum(self.teacher * heat**2 * soft + (1 - self.teacher) * hard)
@@ -62,7 +63,7 @@ class Lesson:
         random = np.random.default_rng((seed, 1))
         for images, at, shares in batches(self.data, self.augment, BATCH, length, seed):
             logits, truth = self.logits[at], self.truth(at)
-            if self.tutor and not finishing(shares):
+            if self.tutor and not self.augment.warp and not finishing(shares):
                 # The second half of each batch is blended with the first.
                 parts = random.random((len(at), BATCH // 2), np.float32) / 2
                 (first, second), (ours, theirs) = np.split(images, 2, 1), np.split(truth, 2, 1)
