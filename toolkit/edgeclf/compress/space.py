@@ -9,6 +9,8 @@ from edgeclf.recipe import Student
 
 Shape = tuple[int, int, int]
 SMALL_IMAGE = 32
+VERSION = 1
+"""Part of a study's name. Raise it when the choices change, which Optuna refuses in one study."""
 
 
 def suggest(trial: Trial, shape: Shape, families: list[str]) -> Student:

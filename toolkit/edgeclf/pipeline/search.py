@@ -80,12 +80,13 @@ def search(
     if obstacle := why_not_prunable(subject):
         raise InputError(obstacle)
 
+    from edgeclf.compress import space
     from edgeclf.compress.search import Search
 
     record = subject.record
     # A recipe gives each machine a baseline of its own, whose weights differ in their last bits.
     identity = record.recipe or record.baseline_sha256, record.data.fingerprints, record.seed
-    key = hashlib.sha256(repr((identity, budget, limits)).encode()).hexdigest()[:16]
+    key = hashlib.sha256(repr((identity, budget, limits, space.VERSION)).encode()).hexdigest()[:16]
     with open_study(storage or str(RUNS / "search.db"), f"edgeclf-{key}", record.seed) as study:
         # Within a budget, the aim is accuracy and not a fine estimate of the risk at the gate.
         validation = _ENOUGH_VALIDATION if budget.is_set else None
