@@ -52,7 +52,7 @@ def test_warps_turn_about_the_centre_and_stop_at_the_end(dtype):
     assert first.dtype == dtype and (last == images).all()
     np.testing.assert_allclose(first[:, 10, 20], 200, atol=0.01)
     heights = first[:, :, 27] @ np.arange(21) / first[:, :, 27].sum(1) - 10
-    assert 1.5 < heights.max() < 4 and -4 < heights.min() < -1.5
+    assert 1 < heights.max() < 2.5 and -2.5 < heights.min() < -1
 
 
 def test_a_tutor_is_asked_about_the_very_blends_that_the_student_sees():

@@ -91,8 +91,10 @@ def _reach(images: Images, shift: float) -> list[int]:
 
 def _warped(images: Images, augment: Augment, random: np.random.Generator) -> Images:
     """Each about its centre, and shifted in the same resampling. Keras puts x before y."""
-    count, centre = len(images), (np.array(images.shape[2:0:-1]) - 1) / 2
-    matrices = np.eye(2) + augment.warp * random.uniform(-1, 1, (count, 2, 2)) * _WARP_SHARES
+    count, sides = len(images), np.array(images.shape[2:0:-1])
+    # A long image turns less, or its ends would leave the frame.
+    most = augment.warp * np.minimum(_WARP_SHARES, sides[:, None] / sides)
+    matrices, centre = np.eye(2) + most * random.uniform(-1, 1, (count, 2, 2)), (sides - 1) / 2
     reach = np.array(_reach(images, augment.shift)[::-1]) + 0.5
     offsets = centre - matrices @ centre + reach * random.uniform(-1, 1, (count, 2))
     rows = np.dstack([matrices, offsets]).reshape(count, 6)

@@ -46,7 +46,7 @@ class Lesson:
 
     def loss(self, student: Any, teacher: Any, truth: Any) -> Any:
         """Σ a T² CE(softmax(teacher / T), student / T) + (1 − a) CE(truth, student)."""
-        heat = 1 if self.tutor else _TEMPERATURE  # It has hard images to be unsure of.
+        heat = 1 if self.tutor else _TEMPERATURE  # Blends and warps soften its answers.
         soft = tf.nn.softmax(teacher / heat) * tf.nn.log_softmax(student / heat)
         hard = truth * tf.nn.log_softmax(student)
         return -tf.reduce_sum(self.teacher * heat**2 * soft + (1 - self.teacher) * hard)
