@@ -14,7 +14,7 @@ from edgeclf.compress.budget import Budget
 from edgeclf.compress.search import Search
 from edgeclf.compress.students import build_student, widest_within
 from edgeclf.compress.study import Result
-from edgeclf.compress.tutor import train_tutor, tutored
+from edgeclf.compress.tutor import train_tutor, tutored, untutored
 from edgeclf.firmware.arena import tflm_arena
 from edgeclf.graph.cost import parameters
 from edgeclf.graph.read import read_graph
@@ -102,6 +102,13 @@ def test_warps_replace_blends_where_few_images_are_hard(workshop, monkeypatch, a
     _, tutor = train_tutor(workshop, trial(Student(), math.inf, accuracy), seconds=1)
     student = tutored(workshop, Student(), 1000, tutor)
     assert bool(tutor.augment.warp) == bool(student.augment.warp) == warps
+
+
+def test_without_a_tutor_the_baseline_teaches_only_on_scarce_data(workshop):
+    student = Student(teacher=0)
+    assert untutored(workshop, student, 1000, trial(student, 1)).teacher > 0
+    workshop.lesson = workshop.lesson.for_student(student)  # No blends fill it up.
+    assert untutored(workshop, student, 1000, trial(student, 1)) == student
 
 
 @pytest.fixture

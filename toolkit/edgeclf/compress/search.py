@@ -12,7 +12,7 @@ from edgeclf.compress.price import price
 from edgeclf.compress.space import first_guesses, suggest
 from edgeclf.compress.students import widest_within
 from edgeclf.compress.study import Result, add_finalist, attributes, results
-from edgeclf.compress.tutor import Trained, train_tutor, tutored
+from edgeclf.compress.tutor import Trained, train_tutor, tutored, untutored
 from edgeclf.compress.workshop import Workshop
 from edgeclf.graph.cost import macs
 from edgeclf.graph.model import Graph
@@ -160,7 +160,9 @@ class Search:
         taught = not self.budget.is_set or baseline > trial.candidate.val_accuracy + 0.03
         changes = {"teacher": 0.2 * taught, "seed": len(self.study.trials)}
         student = self.workshop.augmented(student, steps).model_copy(update=changes)
-        return tutored(self.workshop, student, steps, tutor[1]) if tutor else student
+        if tutor:
+            return tutored(self.workshop, student, steps, tutor[1])
+        return untutored(self.workshop, student, steps, trial)
 
     def _finish(
         self, trial: Result, student: Student, seconds: float, tutor: Trained | None = None

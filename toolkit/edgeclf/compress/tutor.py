@@ -1,4 +1,4 @@
-"""A larger network that is trained only to teach a student."""
+"""Who teaches a search's winner, and on what images: at best a larger network, its tutor."""
 
 import math
 
@@ -18,6 +18,7 @@ _FEWEST_EPOCHS, _FEWEST_STEPS, _FEWEST_SECONDS = 10, 3000, 60
 _PACING_SHARE = 0.02
 _SHARE, _SHARE_WITH_WARPS = 0.5, 0.7
 _BY_HEART, _FEWEST_PIXELS_TO_WARP, _MOST_WARP = 10, 16, 0.25
+_SCARCE, _BASELINE_SHARE, _MOST_UNTUTORED_WARP = 2, 0.1, 0.15
 
 Trained = tuple[Graph, Student]
 
@@ -52,6 +53,16 @@ def tutored(workshop: Workshop, student: Student, steps: float, tutor: Student) 
     return _warping(workshop, student, steps) if tutor.augment.warp else student
 
 
+def untutored(workshop: Workshop, student: Student, steps: float, trial: Result) -> Student:
+    """On scarce data the baseline teaches a little, for its blends, and warps are mild."""
+    if len(workshop.lesson.data) < _SCARCE * len(workshop.dataset.train):
+        return student
+    student = student.model_copy(update={"teacher": max(student.teacher, _BASELINE_SHARE)})
+    if student.augment.shift and _few_images_are_hard(workshop, trial):
+        return _warping(workshop, student, steps, _MOST_UNTUTORED_WARP)
+    return student
+
+
 def _few_images_are_hard(workshop: Workshop, trial: Result) -> bool:
     """If so, a long training learns those by heart, and needs new ones that look real."""
     hard = len(workshop.dataset.train) * (1 - trial.candidate.val_accuracy)
@@ -59,9 +70,11 @@ def _few_images_are_hard(workshop: Workshop, trial: Result) -> bool:
     return large_enough and parameters(workshop.untrained(trial.student)) > _BY_HEART * hard
 
 
-def _warping(workshop: Workshop, network: Student, steps: float) -> Student:
+def _warping(
+    workshop: Workshop, network: Student, steps: float, most: float = _MOST_WARP
+) -> Student:
     epochs = steps * BATCH / len(workshop.dataset.train)
-    warp = round(min(_MOST_WARP, 0.024 * math.sqrt(epochs)), 2)
+    warp = round(min(most, 0.024 * math.sqrt(epochs)), 2)
     return network.model_copy(update={"augment": network.augment.model_copy(update={"warp": warp})})
 
 
